@@ -1,0 +1,109 @@
+//! One server-side apply, and what its refusal means.
+
+use atoll_service::{describe, tolerate};
+use k8s_openapi::api::core::v1::Namespace;
+use kube::{
+    Api,
+    api::{DynamicObject, ObjectMeta, Patch, PatchParams, PostParams},
+    core::Status,
+};
+
+use crate::{
+    Applier, Health, Manifest, ObjectId,
+    discovery::{Kind, is_unserved},
+    owner::{Claim, Owner},
+};
+
+pub(crate) struct Request<'a> {
+    pub(crate) owner: &'a Owner,
+    pub(crate) kind: &'a Kind,
+    pub(crate) id: &'a ObjectId,
+    pub(crate) manifest: &'a Manifest,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Refusal {
+    #[error("{0}")]
+    Malformed(String),
+    #[error("it belongs to the application {0}; remove it from one of the two")]
+    Owned(String),
+    #[error("it exists already, and differs: {0}. Make the two agree, or delete it there")]
+    Differs(String),
+    #[error("{}", describe(.0))]
+    Api(#[from] kube::Error),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Mode {
+    /// Take the object if nobody else has set any of its fields otherwise.
+    Claim,
+    /// It is ours: take back whatever others have changed.
+    Force,
+    /// Add to it without claiming it.
+    Share,
+}
+
+impl Applier {
+    /// `known_mine` saves the attempt that would find that out.
+    pub(crate) async fn apply(&self, request: &Request<'_>, known_mine: bool) -> Result<DynamicObject, Refusal> {
+        let conflict = match self.send(request, if known_mine { Mode::Force } else { Mode::Claim }).await {
+            Err(Refusal::Api(kube::Error::Api(status))) if status.is_conflict() && !known_mine => status,
+            answer => return answer,
+        };
+        match request.owner.claim(&request.kind.get(&self.client, request.id).await?.metadata) {
+            Claim::Mine | Claim::Lapsed => self.send(request, Mode::Force).await,
+            // Many applications declare the namespace that they share.
+            Claim::Other(_) if request.id.is("", "Namespace") => self.send(request, Mode::Share).await,
+            Claim::Other(owner) => Err(Refusal::Owned(owner)),
+            Claim::Foreign => Err(Refusal::Differs(conflict.message.replace('\n', " "))),
+        }
+    }
+
+    /// Makes a namespace that nobody declared. It gets no owner, so nothing ever prunes it.
+    pub(crate) async fn ensure_namespace(&self, name: &str) -> kube::Result<()> {
+        let namespaces = Api::<Namespace>::all(self.client.clone());
+        if namespaces.get_metadata_opt(name).await?.is_none() {
+            let metadata = ObjectMeta { name: Some(name.to_owned()), ..ObjectMeta::default() };
+            let namespace = Namespace { metadata, ..Namespace::default() };
+            let created = self.write("create", namespaces.create(&PostParams::default(), &namespace)).await;
+            tolerate(created, Status::is_already_exists)?;
+        }
+        Ok(())
+    }
+
+    async fn send(&self, request: &Request<'_>, mode: Mode) -> Result<DynamicObject, Refusal> {
+        let Request { owner, kind, id, manifest } = request;
+        let body = manifest.body(id, (mode != Mode::Share).then_some(owner)).map_err(Refusal::Malformed)?;
+        let params =
+            PatchParams { force: mode == Mode::Force, ..PatchParams::apply(&owner.manager).validation_strict() };
+        let (collection, name) = kind.locate(id);
+        let patch = collection.patch(&name, &params, &Patch::Apply(body)).map_err(kube::Error::BuildRequest)?;
+        Ok(self.write("apply", self.client.request(patch)).await?)
+    }
+}
+
+impl Refusal {
+    pub(crate) fn is_unserved(&self) -> bool {
+        matches!(self, Self::Api(kube::Error::Api(status)) if is_unserved(status))
+    }
+
+    /// Failed where the manifest has to change; progressing where the cluster may yet come round, as when a webhook,
+    /// a namespace or a service account is not there yet.
+    pub(crate) fn health(&self, id: &ObjectId) -> Health {
+        let Self::Api(error) = self else { return Health::Failed(self.to_string()) };
+        let kube::Error::Api(status) = error else { return Health::Progressing(self.to_string()) };
+        // The server answers 500 to a field that its schema lacks, or that has the wrong type.
+        let misfit = status.message.contains("failed to create typed patch object");
+        if misfit && id.is("", "Secret") {
+            // That message quotes the value.
+            return Health::Failed(
+                "a field is unknown or has the wrong type; the values of `data` must be base64 text".to_owned(),
+            );
+        }
+        match status.message.split_once("): ").filter(|_| misfit) {
+            Some((_, field)) => Health::Failed(field.to_owned()),
+            None if misfit || matches!(status.code, 400 | 409 | 413 | 422) => Health::Failed(self.to_string()),
+            None => Health::Progressing(self.to_string()),
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! Which kinds the cluster serves.
+//!
+//! One group version is asked for at a time, when it is needed, so that a broken aggregated API troubles only its own kinds.
+
+use std::{collections::HashMap, sync::Arc};
+
+use atoll_service::tolerate;
+use kube::{
+    Client,
+    api::{ApiResource, DynamicObject, GetParams},
+    core::{Request, Status},
+};
+use parking_lot::Mutex;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use crate::ObjectId;
+
+/// RBAC names may hold nearly any character, `?` and `#` too.
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
+
+#[derive(Debug)]
+pub(crate) struct Kind {
+    pub(crate) resource: ApiResource,
+    pub(crate) namespaced: bool,
+}
+
+pub(crate) struct Discovery {
+    client: Client,
+    served: Mutex<HashMap<String, Vec<Arc<Kind>>>>,
+}
+
+impl Discovery {
+    pub(crate) fn new(client: Client) -> Self {
+        Self { client, served: Mutex::default() }
+    }
+
+    /// Only finds are remembered. For any other kind the cluster is asked again, since it may have gained it.
+    async fn resolve(&self, api_version: &str, kind: &str) -> kube::Result<Option<Arc<Kind>>> {
+        match self.remembered(api_version, kind) {
+            Some(found) => Ok(Some(found)),
+            None => self.refresh(api_version).await.map(|()| self.remembered(api_version, kind)),
+        }
+    }
+
+    /// A kind, at whichever version serves it.
+    pub(crate) async fn find(&self, id: &ObjectId) -> kube::Result<Option<Arc<Kind>>> {
+        let known = self
+            .served
+            .lock()
+            .values()
+            .flatten()
+            .find(|kind| id.is(&kind.resource.group, &kind.resource.kind))
+            .cloned();
+        if known.is_some() {
+            return Ok(known);
+        }
+        if id.group.is_empty() {
+            return self.resolve("v1", &id.kind).await;
+        }
+        let groups = self.client.list_api_groups().await?.groups;
+        for version in groups.into_iter().filter(|group| group.name == id.group).flat_map(|group| group.versions) {
+            if let Some(found) = self.resolve(&version.group_version, &id.kind).await? {
+                return Ok(Some(found));
+            }
+        }
+        Ok(None)
+    }
+
+    pub(crate) fn forget(&self, kind: &Kind) {
+        self.served.lock().remove(&kind.resource.api_version);
+    }
+
+    pub(crate) fn remembered(&self, api_version: &str, kind: &str) -> Option<Arc<Kind>> {
+        self.served.lock().get(api_version)?.iter().find(|served| served.resource.kind == kind).cloned()
+    }
+
+    pub(crate) async fn refresh(&self, api_version: &str) -> kube::Result<()> {
+        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        let list = match group {
+            "" => self.client.list_core_api_resources(&segment(version)).await,
+            _ => self.client.list_api_group_resources(&format!("{}/{}", segment(group), segment(version))).await,
+        };
+        let resources = tolerate(list, |status| status.code == 404)?.map(|list| list.resources).unwrap_or_default();
+        let kinds = resources.into_iter().filter(|resource| !resource.name.contains('/')).map(|resource| Kind {
+            namespaced: resource.namespaced,
+            resource: ApiResource {
+                group: group.to_owned(),
+                version: version.to_owned(),
+                api_version: api_version.to_owned(),
+                kind: resource.kind,
+                plural: resource.name,
+            },
+        });
+        self.served.lock().insert(api_version.to_owned(), kinds.map(Arc::new).collect());
+        Ok(())
+    }
+}
+
+impl Kind {
+    /// The collection that an object is in, and its name as a part of a URL.
+    pub(crate) fn locate(&self, id: &ObjectId) -> (Request, String) {
+        let namespace = id.namespace.as_deref().map(segment);
+        (
+            Request::new(<DynamicObject as kube::Resource>::url_path(&self.resource, namespace.as_deref())),
+            segment(&id.name),
+        )
+    }
+
+    pub(crate) async fn get(&self, client: &Client, id: &ObjectId) -> kube::Result<DynamicObject> {
+        let (collection, name) = self.locate(id);
+        client.request(collection.get(&name, &GetParams::default()).map_err(kube::Error::BuildRequest)?).await
+    }
+}
+
+/// Whether a refusal means that the kind itself is not served, as opposed to an object or a namespace being absent.
+pub(crate) fn is_unserved(status: &Status) -> bool {
+    status.code == 404 && status.details.as_ref().is_none_or(|details| details.name.is_empty())
+}
+
+fn segment(text: &str) -> String {
+    utf8_percent_encode(text, RESERVED).to_string()
+}

@@ -1,0 +1,60 @@
+//! The one applier: it makes a cluster hold a set of objects, and keeps it so.
+//!
+//! An [`Applier`] serves one cluster, and shares discovery and watches among its owners. Each owner has a
+//! [`Managed`] set, which it drives in passes: resolve the objects, record their [`ObjectId`]s in its inventory, apply
+//! what is due, prune what the inventory has and the set does not, and wait for a change.
+
+mod apply;
+mod discovery;
+mod health;
+mod live;
+mod managed;
+mod manifest;
+mod object;
+mod owner;
+mod prune;
+
+use std::sync::{Arc, LazyLock};
+
+use atoll_service::metrics::{self, IntCounterVec};
+pub use health::Health;
+use kube::Client;
+pub use managed::Managed;
+pub use manifest::Manifest;
+pub use object::ObjectId;
+pub use prune::Disposal;
+use tokio::sync::Semaphore;
+
+/// How many writes may be under way at once, over all owners.
+const CONCURRENCY: usize = 16;
+
+static WRITES: LazyLock<IntCounterVec> =
+    LazyLock::new(|| metrics::counter("atoll_object_writes_total", "Writes to managed objects.", &["verb", "result"]));
+
+pub struct Applier {
+    client: Client,
+    discovery: discovery::Discovery,
+    watches: live::Watches,
+    writes: Semaphore,
+    /// The namespace that the caller itself runs in, which is never pruned.
+    home: String,
+}
+
+impl Applier {
+    pub fn new(client: Client, home: &str) -> Arc<Self> {
+        Arc::new(Self {
+            discovery: discovery::Discovery::new(client.clone()),
+            watches: live::Watches::new(client.clone()),
+            writes: Semaphore::new(CONCURRENCY),
+            home: home.to_owned(),
+            client,
+        })
+    }
+
+    async fn write<T>(&self, verb: &str, request: impl Future<Output = kube::Result<T>>) -> kube::Result<T> {
+        let _turn = self.writes.acquire().await;
+        let result = request.await;
+        WRITES.with_label_values(&[verb, if result.is_ok() { "ok" } else { "error" }]).inc();
+        result
+    }
+}

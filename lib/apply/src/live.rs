@@ -1,0 +1,194 @@
+//! What the managed objects look like now, from one watch for each kind in use.
+//!
+//! A watch selects by label and keeps a summary of each object, so memory follows what is managed and not the cluster.
+
+use std::{
+    collections::HashMap,
+    hash::{DefaultHasher, Hash, Hasher},
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use atoll_service::{Change, Watermark, follow};
+use kube::{Api, Client, api::DynamicObject, runtime::watcher};
+use parking_lot::Mutex;
+use tokio::{
+    sync::{Notify, SetOnce},
+    time::Instant,
+};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::{
+    Health, ObjectId,
+    discovery::Kind,
+    health,
+    owner::{MANAGED_LABEL, applied_fields, named_owner},
+};
+
+/// A watch fails now and then in the ordinary course of things. Only one that stays down is worth reporting.
+const BLIND_AFTER: Duration = Duration::from_secs(20);
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Seen {
+    pub(crate) uid: String,
+    pub(crate) owner: Option<String>,
+    /// A hash of the UID and of which fields Atoll owns. Whoever changes or removes a field takes it from its owner,
+    /// so this moves exactly when the server's own books show drift: defaults and others' fields play no part.
+    pub(crate) fingerprint: u64,
+    pub(crate) health: Health,
+    managers: Vec<String>,
+}
+
+type Key = (Option<String>, String);
+type Wakers = Arc<Mutex<HashMap<String, Weak<Notify>>>>;
+
+pub(crate) struct Watches {
+    client: Client,
+    kinds: Mutex<HashMap<(String, String), Weak<Watch>>>,
+    wakers: Wakers,
+}
+
+/// Runs for as long as an object of its kind is wanted.
+pub(crate) struct Watch {
+    pub(crate) kind: Arc<Kind>,
+    view: Arc<View>,
+    _task: AbortOnDropHandle<()>,
+}
+
+struct View {
+    state: Mutex<State>,
+    /// Set once the first list has either come or failed.
+    tried: SetOnce<()>,
+    wakers: Wakers,
+}
+
+#[derive(Default)]
+struct State {
+    objects: HashMap<Key, (Watermark, Seen)>,
+    /// How far the watch has come.
+    watched: Watermark,
+    failure: Option<(Instant, String)>,
+}
+
+impl Watches {
+    pub(crate) fn new(client: Client) -> Self {
+        Self { client, kinds: Mutex::default(), wakers: Wakers::default() }
+    }
+
+    /// Rings whenever something changes about an object that the field manager has applied.
+    pub(crate) fn waker(&self, manager: &str) -> Arc<Notify> {
+        let waker = Arc::new(Notify::new());
+        let mut wakers = self.wakers.lock();
+        wakers.retain(|_, waker| waker.strong_count() > 0);
+        wakers.insert(manager.to_owned(), Arc::downgrade(&waker));
+        waker
+    }
+
+    pub(crate) fn of(&self, kind: &Arc<Kind>) -> Arc<Watch> {
+        let mut kinds = self.kinds.lock();
+        let slot = kinds.entry((kind.resource.api_version.clone(), kind.resource.plural.clone())).or_default();
+        slot.upgrade().filter(|watch| watch.kind.namespaced == kind.namespaced).unwrap_or_else(|| {
+            let view = Arc::new(View { state: Mutex::default(), tried: SetOnce::new(), wakers: self.wakers.clone() });
+            let api = Api::<DynamicObject>::all_with(self.client.clone(), &kind.resource);
+            let config = watcher::Config::default().labels(MANAGED_LABEL).page_size(50);
+            let task = tokio::spawn({
+                let (kind, view) = (kind.clone(), view.clone());
+                async move { follow(api, config, |object| summarise(&kind, &object), |change| view.take(change)).await }
+            });
+            let watch = Arc::new(Watch { kind: kind.clone(), view, _task: AbortOnDropHandle::new(task) });
+            *slot = Arc::downgrade(&watch);
+            watch
+        })
+    }
+}
+
+impl Watch {
+    pub(crate) async fn started(&self) {
+        self.view.tried.wait().await;
+    }
+
+    pub(crate) fn get(&self, id: &ObjectId) -> Option<Seen> {
+        self.view.state.lock().objects.get(&(id.namespace.clone(), id.name.clone())).map(|(_, seen)| seen.clone())
+    }
+
+    /// Takes in the answer to a write, and gives its fingerprint.
+    pub(crate) fn note(&self, object: &DynamicObject) -> u64 {
+        let (key, mark, seen) = summarise(&self.kind, object);
+        let fingerprint = seen.fingerprint;
+        let mut state = self.view.state.lock();
+        if mark > state.watched && state.objects.get(&key).is_none_or(|(known, _)| mark > *known) {
+            state.objects.insert(key, (mark, seen));
+        }
+        fingerprint
+    }
+
+    /// Why what this says may be out of date.
+    pub(crate) fn blindness(&self) -> Option<String> {
+        self.view.state.lock().failure.clone().filter(|(since, _)| since.elapsed() > BLIND_AFTER).map(|(_, why)| why)
+    }
+}
+
+impl View {
+    fn take(&self, change: Change<(Key, Watermark, Seen)>) {
+        let mut state = self.state.lock();
+        match change {
+            Change::Listed(objects) => {
+                state.watched = objects.iter().map(|(_, mark, _)| *mark).max().unwrap_or_default();
+                state.objects = objects.into_iter().map(|(key, mark, seen)| (key, (mark, seen))).collect();
+                state.failure = None;
+                self.wake_all();
+            }
+            Change::Applied((key, mark, seen)) => {
+                state.watched = mark;
+                if state.objects.get(&key).is_none_or(|(known, _)| mark >= *known) {
+                    let old = state.objects.insert(key, (mark, seen.clone())).map(|(_, old)| old);
+                    if old.as_ref() != Some(&seen) {
+                        old.iter().chain([&seen]).for_each(|seen| self.wake(seen));
+                    }
+                }
+            }
+            Change::Deleted((key, mark, _)) => {
+                state.watched = mark;
+                if state.objects.get(&key).is_some_and(|(known, _)| mark >= *known) {
+                    state.objects.remove(&key);
+                    // Another owner may have been waiting for it.
+                    self.wake_all();
+                }
+            }
+            Change::Failed(why) => {
+                let since = state.failure.take().map_or_else(Instant::now, |(since, _)| since);
+                state.failure = Some((since, why));
+                self.wake_all();
+            }
+        }
+        self.tried.set(()).ok();
+    }
+
+    fn wake(&self, seen: &Seen) {
+        let wakers = self.wakers.lock();
+        seen.managers.iter().filter_map(|manager| wakers.get(manager)?.upgrade()).for_each(|waker| waker.notify_one());
+    }
+
+    fn wake_all(&self) {
+        self.wakers.lock().values().filter_map(Weak::upgrade).for_each(|waker| waker.notify_one());
+    }
+}
+
+fn summarise(kind: &Kind, object: &DynamicObject) -> (Key, Watermark, Seen) {
+    let metadata = &object.metadata;
+    let mut applied: Vec<_> = applied_fields(metadata).collect();
+    applied.sort_by_key(|(manager, _)| *manager);
+    let mut hasher = DefaultHasher::new();
+    metadata.uid.hash(&mut hasher);
+    applied
+        .iter()
+        .for_each(|(manager, entry)| (manager, entry.fields_v1.as_ref().map(|fields| &fields.0)).hash(&mut hasher));
+    let seen = Seen {
+        uid: metadata.uid.clone().unwrap_or_default(),
+        owner: named_owner(metadata).map(str::to_owned),
+        fingerprint: hasher.finish(),
+        health: health::judge(&kind.resource.group, &kind.resource.kind, object),
+        managers: applied.into_iter().map(|(manager, _)| manager.to_owned()).collect(),
+    };
+    ((metadata.namespace.clone(), metadata.name.clone().unwrap_or_default()), Watermark::of(metadata), seen)
+}

@@ -1,0 +1,102 @@
+//! A desired object, and the request body that it becomes.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde::{Deserialize, Deserializer, de::Error as _};
+use serde_json::{Map, Value, value::RawValue};
+
+use crate::{
+    ObjectId,
+    owner::{MANAGED_LABEL, OWNER_ANNOTATION, Owner},
+};
+
+/// What the API server fills in, and `kubectl get -o yaml` therefore leaves in a file.
+const SERVER_SET: [&str; 6] =
+    ["creationTimestamp", "generation", "managedFields", "resourceVersion", "selfLink", "uid"];
+
+/// An object as its owner wrote it. It is kept as text, which takes a tenth of the memory of a tree.
+pub struct Manifest {
+    pub(crate) api_version: String,
+    pub(crate) kind: String,
+    pub(crate) namespace: Option<String>,
+    pub(crate) name: String,
+    pub(crate) json: Box<RawValue>,
+}
+
+impl<'de> Deserialize<'de> for Manifest {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Head {
+            api_version: String,
+            kind: String,
+            metadata: Names,
+        }
+        #[derive(Deserialize)]
+        struct Names {
+            name: String,
+            namespace: Option<String>,
+        }
+        let json = Box::<RawValue>::deserialize(deserializer)?;
+        let Head { api_version, kind, metadata } = serde_json::from_str(json.get()).map_err(D::Error::custom)?;
+        Ok(Self {
+            api_version,
+            kind,
+            name: metadata.name,
+            namespace: metadata.namespace.filter(|name| !name.is_empty()),
+            json,
+        })
+    }
+}
+
+impl Manifest {
+    /// What to send. With no `owner`, the object is shared and not claimed.
+    pub(crate) fn body(&self, id: &ObjectId, owner: Option<&Owner>) -> Result<Box<RawValue>, String> {
+        let mut object: Map<String, Value> =
+            serde_json::from_str(self.json.get()).map_err(|error| error.to_string())?;
+        let metadata = mapping(&mut object, "metadata")?;
+        metadata.retain(|key, _| key != "namespace" && !SERVER_SET.contains(&key.as_str()));
+        metadata.extend(id.namespace.iter().map(|name| ("namespace".to_owned(), name.as_str().into())));
+        mapping(metadata, "labels")?.insert(MANAGED_LABEL.to_owned(), "true".into());
+        if let Some(owner) = owner {
+            mapping(metadata, "annotations")?.insert(OWNER_ANNOTATION.to_owned(), owner.name.as_str().into());
+        }
+        if id.is("", "Secret") {
+            fold_string_data(&mut object)?;
+        }
+        RawValue::from_string(escape_for_yaml(Value::Object(object).to_string())).map_err(|error| error.to_string())
+    }
+}
+
+fn mapping<'a>(parent: &'a mut Map<String, Value>, key: &str) -> Result<&'a mut Map<String, Value>, String> {
+    let value = parent.entry(key).or_insert(Value::Null);
+    if value.is_null() {
+        *value = Map::new().into();
+    }
+    value.as_object_mut().ok_or_else(|| format!("`{key}` must be a mapping"))
+}
+
+/// The server records who owns `stringData`, but stores only `data`: a key that was edited there would not show as
+/// drift, and one dropped here would stay.
+fn fold_string_data(secret: &mut Map<String, Value>) -> Result<(), String> {
+    if !secret.contains_key("stringData") {
+        return Ok(());
+    }
+    let entries = std::mem::take(mapping(secret, "stringData")?);
+    secret.remove("stringData");
+    for (key, value) in entries {
+        let text = value.as_str().or(value.is_null().then_some(""));
+        let text = text.ok_or_else(|| format!("`stringData.{key}` must be text; put it in quotes"))?;
+        mapping(secret, "data")?.insert(key, BASE64_STANDARD.encode(text).into());
+    }
+    Ok(())
+}
+
+/// The server reads an apply as YAML, which refuses or folds some characters that JSON leaves bare.
+fn escape_for_yaml(json: String) -> String {
+    let unsafe_in_yaml =
+        |c| matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
+    if !json.contains(unsafe_in_yaml) {
+        return json;
+    }
+    json.chars().map(|c| if unsafe_in_yaml(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() }).collect()
+}

@@ -1,0 +1,72 @@
+//! How an object shows whose it is.
+//!
+//! Each owner applies as a field manager of its own and writes its name in one annotation. Two owners of one object
+//! would conflict on that annotation, so the API server itself keeps ownership exclusive.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, ObjectMeta};
+use ring::digest::{SHA256, digest};
+
+/// On every managed object, so that watches can leave the rest of the cluster out.
+pub(crate) const MANAGED_LABEL: &str = "atoll.dev/managed";
+pub(crate) const OWNER_ANNOTATION: &str = "atoll.dev/owner";
+
+const MANAGER_PREFIX: &str = "atoll:";
+const MAX_MANAGER_BYTES: usize = 128;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Owner {
+    pub(crate) name: String,
+    pub(crate) manager: String,
+}
+
+/// Whose a live object is, as one owner sees it.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Claim {
+    Mine,
+    Other(String),
+    /// Applied by Atoll once, and since let go of, or stripped of its annotation.
+    Lapsed,
+    /// Never applied by Atoll.
+    Foreign,
+}
+
+impl Owner {
+    pub(crate) fn new(name: &str) -> Self {
+        let mut manager = format!("{MANAGER_PREFIX}{name}");
+        if manager.len() > MAX_MANAGER_BYTES {
+            manager = format!("{MANAGER_PREFIX}{}", hex::encode(digest(&SHA256, name.as_bytes())));
+        }
+        Self { name: name.to_owned(), manager }
+    }
+
+    pub(crate) fn claim(&self, object: &ObjectMeta) -> Claim {
+        let applied_by = |manager: &str| applied_fields(object).any(|(name, _)| name == manager);
+        match named_owner(object) {
+            Some(name) if name == self.name => Claim::Mine,
+            Some(name) if applied_by(&Self::new(name).manager) => Claim::Other(name.to_owned()),
+            _ if applied_fields(object).next().is_some() => Claim::Lapsed,
+            _ => Claim::Foreign,
+        }
+    }
+}
+
+pub(crate) fn named_owner(object: &ObjectMeta) -> Option<&str> {
+    object.annotations.as_ref()?.get(OWNER_ANNOTATION).map(String::as_str)
+}
+
+/// The entries of `managedFields` that are Atoll's, with their managers.
+pub(crate) fn applied_fields(object: &ObjectMeta) -> impl Iterator<Item = (&str, &ManagedFieldsEntry)> {
+    let entries = object.managed_fields.iter().flatten();
+    entries.filter_map(|entry| Some((entry.manager.as_deref().filter(|name| name.starts_with(MANAGER_PREFIX))?, entry)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_longest_names_still_give_distinct_valid_managers() {
+        let [a, b] = ["a", "b"].map(|end| Owner::new(&format!("{}/{}{end}", "n".repeat(63), "m".repeat(62))).manager);
+        assert!(a != b && a.len() <= MAX_MANAGER_BYTES);
+    }
+}

@@ -1,0 +1,5 @@
+//! Pure values that both hub and agents compute with.
+
+mod quantity;
+
+pub use quantity::{Quantity, QuantityError};

@@ -1,0 +1,147 @@
+//! Kubernetes quantities (`500m`, `1.5Gi`, `1e3`), on integers so that no sum depends on rounding.
+
+use std::str::FromStr;
+
+/// An amount that is not negative, rounded up to a thousandth.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Quantity {
+    millis: u128,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum QuantityError {
+    #[error("{0:?} is not a quantity; write a number and a suffix, such as 500m or 2Gi")]
+    Malformed(String),
+    #[error("the quantity {0:?} is negative")]
+    Negative(String),
+    #[error("the quantity {0:?} is too large; the most is 2^63 - 1")]
+    TooLarge(String),
+}
+
+const BINARY_SUFFIXES: [&str; 7] = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
+
+impl Quantity {
+    pub fn from_millis(millis: i64) -> Self {
+        Self { millis: millis.max(0).unsigned_abs().into() }
+    }
+
+    pub fn from_units(units: i64) -> Self {
+        Self { millis: Self::from_millis(units).millis * 1000 }
+    }
+
+    pub fn millis(self) -> i64 {
+        self.millis.try_into().unwrap_or(i64::MAX)
+    }
+
+    /// Rounded up.
+    pub fn units(self) -> i64 {
+        self.millis.div_ceil(1000).try_into().unwrap_or(i64::MAX)
+    }
+
+    /// As CPU is written: `4` or `3500m`.
+    pub fn decimal(self) -> String {
+        if self.millis.is_multiple_of(1000) { self.units().to_string() } else { format!("{}m", self.millis) }
+    }
+
+    /// As memory is written, with the largest suffix that loses nothing.
+    pub fn binary(self) -> String {
+        let units = self.units();
+        let power = if units == 0 { 0 } else { units.trailing_zeros() / 10 };
+        format!("{}{}", units >> (10 * power), BINARY_SUFFIXES[power as usize])
+    }
+}
+
+impl FromStr for Quantity {
+    type Err = QuantityError;
+
+    fn from_str(text: &str) -> Result<Self, QuantityError> {
+        let malformed = || QuantityError::Malformed(text.to_owned());
+        let too_large = || QuantityError::TooLarge(text.to_owned());
+        let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
+        let end = unsigned.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(unsigned.len());
+        let (number, suffix) = unsigned.split_at(end);
+        let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+        if whole.len() + fraction.len() == 0 || fraction.contains('.') {
+            return Err(malformed());
+        }
+        let (twos, tens) = scale(suffix).ok_or_else(malformed)?;
+        let fraction = fraction.trim_end_matches('0');
+        let digits: u128 = format!("0{whole}{fraction}").parse().map_err(|_| too_large())?;
+        if digits == 0 {
+            return Ok(Self::default());
+        }
+        if text.starts_with('-') {
+            return Err(QuantityError::Negative(text.to_owned()));
+        }
+        let value = digits.checked_mul(1 << twos).ok_or_else(too_large)?;
+        let exponent = i64::from(tens) + 3 - fraction.len() as i64;
+        let power = u32::try_from(exponent.unsigned_abs()).ok().and_then(|exponent| 10u128.checked_pow(exponent));
+        let millis = match power {
+            _ if exponent >= 0 => power.and_then(|power| value.checked_mul(power)).ok_or_else(too_large)?,
+            Some(power) => value.div_ceil(power),
+            None => 1,
+        };
+        if millis > Self::from_units(i64::MAX).millis { Err(too_large()) } else { Ok(Self { millis }) }
+    }
+}
+
+/// The powers of two and of ten that a suffix stands for.
+fn scale(suffix: &str) -> Option<(usize, i32)> {
+    if let Some(power) = BINARY_SUFFIXES.iter().position(|known| *known == suffix) {
+        return Some((10 * power, 0));
+    }
+    let decimal = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"].iter().zip((-9..).step_by(3));
+    let tens = match decimal.into_iter().find(|(known, _)| **known == suffix) {
+        Some((_, tens)) => tens,
+        None => suffix.strip_prefix(['e', 'E'])?.parse().ok()?,
+    };
+    Some((0, tens))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_spelling_gives_its_amount() {
+        let cases = [
+            ("0", 0),
+            ("-0", 0),
+            ("100m", 100),
+            (".5", 500),
+            ("+2.", 2000),
+            ("1n", 1),
+            ("1500u", 2),
+            ("1e3", 1_000_000),
+            ("1E-2", 10),
+            ("1e-2000000000", 1),
+            ("2k", 2_000_000),
+            ("1.5Ki", 1_536_000),
+        ];
+        for (text, millis) in cases {
+            assert_eq!(text.parse::<Quantity>().unwrap().millis(), millis, "{text}");
+        }
+        assert_eq!("7Ei".parse::<Quantity>().unwrap().units(), 7 << 60);
+        assert_eq!("1E".parse::<Quantity>().unwrap().units(), 10i64.pow(18));
+    }
+
+    #[test]
+    fn what_is_not_an_amount_is_refused_by_kind() {
+        for text in ["", ".", "Mi", "1.2.3", "1 Gi", "1GB", "1K", "1e", "--1"] {
+            assert_eq!(text.parse::<Quantity>(), Err(QuantityError::Malformed(text.into())));
+        }
+        for text in ["8Ei", "1e19", "1e2000000000", "9999999999999999999999999999999999999999"] {
+            assert_eq!(text.parse::<Quantity>(), Err(QuantityError::TooLarge(text.into())));
+        }
+        assert_eq!("-1".parse::<Quantity>(), Err(QuantityError::Negative("-1".into())));
+    }
+
+    #[test]
+    fn amounts_are_written_in_their_shortest_exact_form() {
+        assert_eq!(Quantity::from_millis(4000).decimal(), "4");
+        assert_eq!(Quantity::from_millis(3500).decimal(), "3500m");
+        assert_eq!(Quantity::from_units(256 << 30).binary(), "256Gi");
+        assert_eq!(Quantity::from_units(1536 << 20).binary(), "1536Mi");
+        assert_eq!(Quantity::from_units(0).binary(), "0");
+    }
+}

@@ -1,0 +1,25 @@
+//! Clients for Kubernetes API servers.
+
+use std::time::Duration;
+
+use kube::{Client, Config, client::ClientBuilder, core::Status};
+use tower::timeout::TimeoutLayer;
+
+/// Longer than the API server's own limit of a minute, so that its answer is the one seen.
+const ANSWER_WITHIN: Duration = Duration::from_secs(70);
+/// Longer than a watch lasts.
+const SILENT_AFTER: Duration = Duration::from_secs(310);
+
+/// A client none of whose calls can wait for ever.
+pub fn connect(mut config: Config) -> Result<Client, kube::Error> {
+    config.read_timeout = Some(SILENT_AFTER);
+    Ok(ClientBuilder::try_from(config)?.with_layer(&TimeoutLayer::new(ANSWER_WITHIN)).build())
+}
+
+/// Turns one expected refusal, such as [`Status::is_not_found`], into `None`.
+pub fn tolerate<T>(result: kube::Result<T>, expected: impl Fn(&Status) -> bool) -> kube::Result<Option<T>> {
+    match result {
+        Err(kube::Error::Api(status)) if expected(&status) => Ok(None),
+        other => other.map(Some),
+    }
+}

@@ -1,0 +1,19 @@
+//! What every long-running Atoll program needs: logs, metrics, probes, shutdown, TLS, and watches that recover.
+
+mod backoff;
+mod client;
+mod inbox;
+mod message;
+pub mod metrics;
+mod probes;
+mod process;
+pub mod tls;
+mod watch;
+
+pub use backoff::Backoff;
+pub use client::{connect, tolerate};
+pub use inbox::Inbox;
+pub use message::{clip, counted, describe, sample};
+pub use probes::Readiness;
+pub use process::{ServiceOptions, interrupted, positive_duration};
+pub use watch::{Change, Watermark, follow};

@@ -1,0 +1,22 @@
+//! Metrics in the process's one registry. Labels come from short fixed lists, never from names or error texts.
+
+pub use prometheus::{Histogram, IntCounterVec, IntGauge};
+use prometheus::{HistogramOpts, Opts, core::Collector};
+
+pub fn counter(name: &str, help: &str, labels: &[&str]) -> IntCounterVec {
+    register(IntCounterVec::new(Opts::new(name, help), labels))
+}
+
+pub fn gauge(name: &str, help: &str) -> IntGauge {
+    register(IntGauge::new(name, help))
+}
+
+pub fn histogram(name: &str, help: &str) -> Histogram {
+    register(Histogram::with_opts(HistogramOpts::new(name, help)))
+}
+
+fn register<M: Collector + Clone + 'static>(metric: prometheus::Result<M>) -> M {
+    let metric = metric.expect("metric names are valid constants");
+    prometheus::register(Box::new(metric.clone())).expect("each metric is registered once");
+    metric
+}

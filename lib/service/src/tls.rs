@@ -1,0 +1,59 @@
+//! TLS between hub and agents: version 1.3 only, with the hub's CA as the only root.
+
+use std::sync::Arc;
+
+use rustls::{
+    ClientConfig, RootCertStore, ServerConfig,
+    crypto::{CryptoProvider, ring},
+    pki_types::{CertificateDer, PrivatePkcs8KeyDer},
+    server::WebPkiClientVerifier,
+    version::TLS13,
+};
+
+/// A certificate and its PKCS #8 key, both in DER.
+pub struct Credentials {
+    pub certificate: Vec<u8>,
+    pub key: Vec<u8>,
+}
+
+/// For an agent, which has no credentials until it has joined.
+pub fn client(authority: &[u8], credentials: Option<Credentials>) -> Result<ClientConfig, rustls::Error> {
+    let builder = ClientConfig::builder_with_provider(provider())
+        .with_protocol_versions(&[&TLS13])?
+        .with_root_certificates(roots(authority)?);
+    let mut config = match credentials {
+        Some(own) => {
+            builder.with_client_auth_cert(vec![own.certificate.into()], PrivatePkcs8KeyDer::from(own.key).into())?
+        }
+        None => builder.with_no_client_auth(),
+    };
+    config.alpn_protocols = vec![b"h2".to_vec()];
+    Ok(config)
+}
+
+/// For the gateway. A client may come with no certificate, in order to join, but not with a wrong one.
+pub fn server(authority: &[u8], own: Credentials) -> Result<ServerConfig, rustls::Error> {
+    let verifier = WebPkiClientVerifier::builder_with_provider(roots(authority)?.into(), provider())
+        .allow_unauthenticated()
+        .build()
+        .map_err(|error| rustls::Error::General(error.to_string()))?;
+    let mut config = ServerConfig::builder_with_provider(provider())
+        .with_protocol_versions(&[&TLS13])?
+        .with_client_cert_verifier(verifier)
+        .with_single_cert(vec![own.certificate.into()], PrivatePkcs8KeyDer::from(own.key).into())?;
+    config.alpn_protocols = vec![b"h2".to_vec()];
+    // A resumed session would skip the check of the client's certificate.
+    config.send_tls13_tickets = 0;
+    Ok(config)
+}
+
+#[expect(deprecated, reason = "it lacks post-quantum key exchange, for which the build would need a large C library")]
+pub fn provider() -> Arc<CryptoProvider> {
+    Arc::new(ring::default_provider())
+}
+
+fn roots(authority: &[u8]) -> Result<RootCertStore, rustls::Error> {
+    let mut roots = RootCertStore::empty();
+    roots.add(CertificateDer::from(authority))?;
+    Ok(roots)
+}

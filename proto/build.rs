@@ -1,0 +1,10 @@
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    println!("cargo::rerun-if-changed=gateway.proto");
+    tonic_prost_build::configure()
+        .build_transport(false)
+        .bytes(".atoll.v1.Chunk")
+        .skip_debug([".atoll.v1.Token", ".atoll.v1.JoinRequest"])
+        .type_attribute(".atoll.v1.AppKey", "#[derive(PartialOrd, Ord)]")
+        .compile_fds(protox::compile(["gateway.proto"], ["."])?)?;
+    Ok(())
+}

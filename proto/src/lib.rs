@@ -1,0 +1,47 @@
+//! What hub and agents share: the gRPC protocol in [`wire`], and the content that it refers to.
+//!
+//! An application's objects travel as a [`Bundle`], which is named by its [`Digest`] and kept on a [`Shelf`] of Secrets.
+
+mod bundle;
+mod digest;
+mod shelf;
+mod token;
+
+pub use bundle::{Bundle, BundleError};
+pub use digest::{Digest, NotADigest};
+pub use shelf::{Shelf, ShelfError};
+pub use token::NotAToken;
+
+/// The name in the gateway's certificate. Agents verify it instead of the address, which is then free to change.
+pub const GATEWAY_NAME: &str = "hub.atoll.dev";
+
+/// The messages and stubs generated from `gateway.proto`.
+pub mod wire {
+    tonic::include_proto!("atoll.v1");
+
+    impl AppKey {
+        pub fn new(namespace: impl Into<String>, name: impl Into<String>) -> Self {
+            Self { namespace: namespace.into(), name: name.into() }
+        }
+    }
+
+    impl std::fmt::Display for AppKey {
+        fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            write!(f, "{}/{}", self.namespace, self.name)
+        }
+    }
+
+    impl Report {
+        /// Whether the agent has taken this very order, so that sending it again would change nothing.
+        pub fn answers(&self, action: &order::Action) -> bool {
+            let leaving = matches!(self.state(), State::Removing | State::Removed);
+            self.declined.is_none()
+                && match action {
+                    order::Action::Run(run) => !leaving && self.held.as_ref() == Some(run),
+                    order::Action::Delete(removal) | order::Action::Orphan(removal) => {
+                        leaving && self.removal == removal.id
+                    }
+                }
+        }
+    }
+}
