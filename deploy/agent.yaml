@@ -1,0 +1,78 @@
+# The agent, for a workload cluster. `atoll join` prints this together with the Secret that holds its token.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: atoll-agent
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: atoll-agent
+  namespace: atoll-agent
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: atoll-agent
+rules:
+  # An application may hold any kind, and roles that grant anything.
+  - apiGroups: ["*"]
+    resources: ["*"]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles, clusterroles]
+    verbs: [bind, escalate]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: atoll-agent
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: atoll-agent}
+subjects:
+  - {kind: ServiceAccount, name: atoll-agent, namespace: atoll-agent}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: atoll-agent
+  namespace: atoll-agent
+spec:
+  # Two agents would take the cluster's one stream from each other.
+  replicas: 1
+  strategy:
+    type: Recreate
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: atoll-agent
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: atoll-agent
+    spec:
+      serviceAccountName: atoll-agent
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: agent
+          image: atoll-agent:0.1.0
+          args: ["--probe-listen=0.0.0.0:8080", "--log-format=json"]
+          env:
+            - name: ATOLL_NAMESPACE
+              valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+          ports:
+            - {name: metrics, containerPort: 8080}
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+          resources:
+            requests: {cpu: 20m, memory: 48Mi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}

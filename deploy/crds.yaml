@@ -1,0 +1,1378 @@
+# Generated from hub/api by `ATOLL_REGENERATE=1 cargo test -p atoll-api`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: clusters.atoll.dev
+spec:
+  group: atoll.dev
+  names:
+    categories:
+    - atoll
+    kind: Cluster
+    plural: clusters
+    shortNames:
+    - atollcluster
+    - atollclusters
+    singular: cluster
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Status
+      type: string
+    - jsonPath: .spec.provider
+      name: Provider
+      type: string
+    - jsonPath: .spec.region
+      name: Region
+      type: string
+    - jsonPath: .spec.zones
+      name: Zones
+      type: string
+    - jsonPath: .status.kubernetesVersion
+      name: Version
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A workload cluster, and where it is.
+        properties:
+          spec:
+            description: "Where the cluster is. This and the labels attract workloads, so they are the admin's: an agent cannot change them."
+            properties:
+              provider:
+                description: The cloud or site, such as aws.
+                maxLength: 63
+                minLength: 1
+                nullable: true
+                type: string
+              region:
+                description: The region, such as eu-central-1.
+                maxLength: 63
+                minLength: 1
+                nullable: true
+                type: string
+              zones:
+                description: The zones that the cluster has nodes in.
+                items:
+                  maxLength: 63
+                  minLength: 1
+                  type: string
+                maxItems: 256
+                type: array
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: What the agent reports. `Ready` says whether it is connected.
+            nullable: true
+            properties:
+              agentVersion:
+                description: The version of its agent.
+                nullable: true
+                type: string
+              allocatable:
+                description: What those nodes offer.
+                nullable: true
+                properties:
+                  cpu:
+                    description: Processor cores.
+                    type: string
+                  memory:
+                    description: Bytes of memory.
+                    type: string
+                  pods:
+                    description: A number of pods.
+                    type: string
+                required:
+                - cpu
+                - memory
+                - pods
+                type: object
+              conditions:
+                description: "`Ready`; `Reconciling`, while waiting will help; and `Stalled`, when someone has to act."
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 32
+                type: array
+              free:
+                description: That, less what their pods request.
+                nullable: true
+                properties:
+                  cpu:
+                    description: Processor cores.
+                    type: string
+                  memory:
+                    description: Bytes of memory.
+                    type: string
+                  pods:
+                    description: A number of pods.
+                    type: string
+                required:
+                - cpu
+                - memory
+                - pods
+                type: object
+              kubernetesVersion:
+                description: The version of the cluster's API server.
+                nullable: true
+                type: string
+              nodes:
+                description: >-
+                  How many nodes can take pods. Like the capacity, it is written only when the
+                  capacity has moved by a tenth.
+                format: int32
+                nullable: true
+                type: integer
+              observedGeneration:
+                description: The `metadata.generation` that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              unclaimed:
+                description: "Applications, as NAMESPACE/NAME, that the agent holds and the hub has no record of: the first 50. They keep running."
+                items:
+                  type: string
+                maxItems: 1024
+                type: array
+            type: object
+        required:
+        - spec
+        title: Cluster
+        type: object
+        x-kubernetes-validations:
+        - message: a Cluster's name has at most 63 characters
+          rule: size(self.metadata.name) <= 63
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: jointokens.atoll.dev
+spec:
+  group: atoll.dev
+  names:
+    categories:
+    - atoll
+    kind: JoinToken
+    plural: jointokens
+    shortNames:
+    - atolltoken
+    - atolltokens
+    singular: jointoken
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Status
+      type: string
+    - jsonPath: .spec.names
+      name: Names
+      type: string
+    - jsonPath: .status.uses
+      name: Uses
+      type: integer
+    - jsonPath: .spec.maxUses
+      name: Max
+      type: integer
+    - jsonPath: .status.expiresAt
+      name: Expires
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          Permission for one cluster, or many, to join. The token and the agent's
+          manifests appear in a Secret.
+        properties:
+          spec:
+            description: Who may join with the token, and for how long.
+            properties:
+              cluster:
+                description: >-
+                  What the new Clusters get. What it leaves unsaid of provider, region and zones
+                  is filled in once, from the nodes.
+                properties:
+                  labels:
+                    additionalProperties:
+                      maxLength: 63
+                      pattern: ^([A-Za-z0-9]([-_.A-Za-z0-9]*[A-Za-z0-9])?)?$
+                      type: string
+                    description: The Cluster's labels.
+                    maxProperties: 256
+                    type: object
+                  provider:
+                    description: The cloud or site, such as aws.
+                    maxLength: 63
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  region:
+                    description: The region, such as eu-central-1.
+                    maxLength: 63
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  zones:
+                    description: The zones that the cluster has nodes in.
+                    items:
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    maxItems: 256
+                    type: array
+                type: object
+              maxUses:
+                default: 1
+                description: How many clusters may join with the token.
+                format: int32
+                minimum: 1.0
+                type: integer
+              names:
+                description: The cluster's name; or a pattern with `*`, for clusters that name themselves.
+                maxLength: 63
+                minLength: 1
+                pattern: ^[a-z0-9*]([-.a-z0-9*]*[a-z0-9*])?$
+                type: string
+              ttl:
+                default: 3600s
+                description: How long the token lasts, such as 30m or 72h.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: give a duration above zero, such as 30m or 72h
+                  rule: duration(self) > duration('0s')
+            required:
+            - names
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: "`Ready` says whether the token can be used."
+            nullable: true
+            properties:
+              conditions:
+                description: "`Ready`; `Reconciling`, while waiting will help; and `Stalled`, when someone has to act."
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 32
+                type: array
+              expiresAt:
+                description: When the token stops working.
+                format: date-time
+                nullable: true
+                type: string
+              observedGeneration:
+                description: The `metadata.generation` that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              secretRef:
+                description: >-
+                  The Secret that holds the token, under `token`, and the agent's manifests,
+                  under `agent.yaml`.
+                nullable: true
+                properties:
+                  name:
+                    description: The Secret's name.
+                    type: string
+                  namespace:
+                    description: The hub's own namespace.
+                    type: string
+                required:
+                - name
+                - namespace
+                type: object
+              uses:
+                description: How many clusters have joined with the token.
+                format: int32
+                nullable: true
+                type: integer
+            type: object
+        required:
+        - spec
+        title: JoinToken
+        type: object
+        x-kubernetes-validations:
+        - message: a JoinToken's name has at most 200 characters
+          rule: size(self.metadata.name) <= 200
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: placementpolicies.atoll.dev
+spec:
+  group: atoll.dev
+  names:
+    categories:
+    - atoll
+    kind: PlacementPolicy
+    plural: placementpolicies
+    shortNames:
+    - atollpolicy
+    - atollpolicies
+    singular: placementpolicy
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.matches
+      name: Matches
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Status
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Rules that choose clusters, for the Applications in its namespace that name it.
+        properties:
+          spec:
+            description: Rules that choose clusters.
+            properties:
+              match:
+                description: >-
+                  The clusters to choose from. Every key must hold; within a list, any item will
+                  do.
+                properties:
+                  all:
+                    description: Every cluster. It stands alone.
+                    nullable: true
+                    type: boolean
+                  labels:
+                    description: Clusters whose labels this selects.
+                    nullable: true
+                    properties:
+                      matchExpressions:
+                        description: Requirements that must all hold.
+                        items:
+                          description: A requirement on one label.
+                          properties:
+                            key:
+                              description: The label's key.
+                              maxLength: 317
+                              minLength: 1
+                              type: string
+                            operator:
+                              description: In and NotIn take `values`; Exists and DoesNotExist take none.
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              description: The values to compare with.
+                              items:
+                                maxLength: 63
+                                type: string
+                              maxItems: 4096
+                              minItems: 1
+                              nullable: true
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 256
+                        minItems: 1
+                        nullable: true
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: Labels that a cluster must have, with these values.
+                        maxProperties: 256
+                        minProperties: 1
+                        nullable: true
+                        type: object
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    x-kubernetes-validations:
+                    - message: give matchLabels or matchExpressions
+                      rule: has(self.matchLabels) || has(self.matchExpressions)
+                  names:
+                    description: Clusters with one of these names.
+                    items:
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    maxItems: 20000
+                    minItems: 1
+                    nullable: true
+                    type: array
+                  providers:
+                    description: Clusters whose `spec.provider` is one of these.
+                    items:
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    maxItems: 256
+                    minItems: 1
+                    nullable: true
+                    type: array
+                  regions:
+                    description: Clusters whose `spec.region` is one of these.
+                    items:
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    maxItems: 1024
+                    minItems: 1
+                    nullable: true
+                    type: array
+                  zones:
+                    description: Clusters with one of these in `spec.zones`.
+                    items:
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    maxItems: 4096
+                    minItems: 1
+                    nullable: true
+                    type: array
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-validations:
+                - message: "give at least one of names, providers, regions, zones and labels; or `all: true`, alone"
+                  rule: >-
+                    has(self.all) != (has(self.names) || has(self.providers) || has(self.regions)
+                    || has(self.zones) || has(self.labels))
+                - message: "`all` can only be true"
+                  rule: "!has(self.all) || self.all"
+            required:
+            - match
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: "`Ready` says whether the policy is valid."
+            nullable: true
+            properties:
+              conditions:
+                description: "`Ready`; `Reconciling`, while waiting will help; and `Stalled`, when someone has to act."
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 32
+                type: array
+              matches:
+                description: How many Clusters match.
+                format: int32
+                nullable: true
+                type: integer
+              observedGeneration:
+                description: The `metadata.generation` that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+            type: object
+        required:
+        - spec
+        title: PlacementPolicy
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: applications.atoll.dev
+spec:
+  group: atoll.dev
+  names:
+    categories:
+    - atoll
+    kind: Application
+    plural: applications
+    shortNames:
+    - atollapp
+    - atollapps
+    singular: application
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.revision
+      name: Revision
+      type: integer
+    - jsonPath: .status.clusters.desired
+      name: Desired
+      type: integer
+    - jsonPath: .status.clusters.ready
+      name: Healthy
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Status
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A set of Kubernetes objects that Atoll keeps running on the clusters that a
+          placement chooses.
+        properties:
+          spec:
+            description: What to run, and where.
+            properties:
+              allowEmpty:
+                description: >-
+                  Accept sources that give no objects, and so prune all that the application has.
+                  Otherwise that is an error.
+                type: boolean
+              deletionPolicy:
+                description: |-
+                  Whether deleting the Application deletes its objects or leaves them running. Left out, it is Delete, but a
+                  deletion from more than ten clusters then waits until it is set.
+                enum:
+                - Delete
+                - Orphan
+                - null
+                nullable: true
+                type: string
+              placement:
+                description: A policy's spec, written here instead.
+                nullable: true
+                properties:
+                  match:
+                    description: >-
+                      The clusters to choose from. Every key must hold; within a list, any item will
+                      do.
+                    properties:
+                      all:
+                        description: Every cluster. It stands alone.
+                        nullable: true
+                        type: boolean
+                      labels:
+                        description: Clusters whose labels this selects.
+                        nullable: true
+                        properties:
+                          matchExpressions:
+                            description: Requirements that must all hold.
+                            items:
+                              description: A requirement on one label.
+                              properties:
+                                key:
+                                  description: The label's key.
+                                  maxLength: 317
+                                  minLength: 1
+                                  type: string
+                                operator:
+                                  description: In and NotIn take `values`; Exists and DoesNotExist take none.
+                                  enum:
+                                  - In
+                                  - NotIn
+                                  - Exists
+                                  - DoesNotExist
+                                  type: string
+                                values:
+                                  description: The values to compare with.
+                                  items:
+                                    maxLength: 63
+                                    type: string
+                                  maxItems: 4096
+                                  minItems: 1
+                                  nullable: true
+                                  type: array
+                              required:
+                              - key
+                              - operator
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            maxItems: 256
+                            minItems: 1
+                            nullable: true
+                            type: array
+                          matchLabels:
+                            additionalProperties:
+                              type: string
+                            description: Labels that a cluster must have, with these values.
+                            maxProperties: 256
+                            minProperties: 1
+                            nullable: true
+                            type: object
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                        x-kubernetes-validations:
+                        - message: give matchLabels or matchExpressions
+                          rule: has(self.matchLabels) || has(self.matchExpressions)
+                      names:
+                        description: Clusters with one of these names.
+                        items:
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                        maxItems: 20000
+                        minItems: 1
+                        nullable: true
+                        type: array
+                      providers:
+                        description: Clusters whose `spec.provider` is one of these.
+                        items:
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                        maxItems: 256
+                        minItems: 1
+                        nullable: true
+                        type: array
+                      regions:
+                        description: Clusters whose `spec.region` is one of these.
+                        items:
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                        maxItems: 1024
+                        minItems: 1
+                        nullable: true
+                        type: array
+                      zones:
+                        description: Clusters with one of these in `spec.zones`.
+                        items:
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                        maxItems: 4096
+                        minItems: 1
+                        nullable: true
+                        type: array
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    x-kubernetes-validations:
+                    - message: "give at least one of names, providers, regions, zones and labels; or `all: true`, alone"
+                      rule: >-
+                        has(self.all) != (has(self.names) || has(self.providers) || has(self.regions)
+                        || has(self.zones) || has(self.labels))
+                    - message: "`all` can only be true"
+                      rule: "!has(self.all) || self.all"
+                required:
+                - match
+                type: object
+              placementPolicy:
+                description: The name of a PlacementPolicy in this namespace.
+                maxLength: 253
+                minLength: 1
+                nullable: true
+                type: string
+              sources:
+                description: Where the objects come from. They are joined in order.
+                items:
+                  description: One source of objects.
+                  properties:
+                    manifests:
+                      description: Objects, written out. The hub does not interpret them.
+                      items:
+                        additionalProperties: true
+                        type: object
+                      maxItems: 10000
+                      nullable: true
+                      type: array
+                    upload:
+                      description: Objects that `atoll deploy` stored in this namespace.
+                      nullable: true
+                      properties:
+                        digest:
+                          description: The digest of what was stored.
+                          maxLength: 71
+                          pattern: ^sha256:[0-9a-f]{64}$
+                          type: string
+                      required:
+                      - digest
+                      type: object
+                  type: object
+                  x-kubernetes-validations:
+                  - message: give exactly one of manifests and upload
+                    rule: has(self.manifests) != has(self.upload)
+                maxItems: 256
+                type: array
+              suspend:
+                description: >-
+                  Send nothing new to any cluster. Drift is still repaired, and deleting the
+                  Application still removes it.
+                type: boolean
+              targetNamespace:
+                description: "The namespace for objects that name none: by default, that of the Application. It is made if it is missing."
+                maxLength: 63
+                nullable: true
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                type: string
+            required:
+            - sources
+            type: object
+            x-kubernetes-validations:
+            - message: give exactly one of placementPolicy and placement
+              rule: has(self.placementPolicy) != has(self.placement)
+          status:
+            default:
+              observedGeneration: -1
+            description: "`Ready` says whether every chosen cluster is healthy at the revision that the Application asks for."
+            nullable: true
+            properties:
+              clusters:
+                description: Counts of clusters. `atoll status` lists them.
+                nullable: true
+                properties:
+                  desired:
+                    default: 0
+                    description: Those chosen.
+                    format: int32
+                    type: integer
+                  failed:
+                    default: 0
+                    description: Of those chosen, the ones where something failed.
+                    format: int32
+                    type: integer
+                  leaving:
+                    default: 0
+                    description: Those no longer chosen that still hold the application.
+                    format: int32
+                    type: integer
+                  ready:
+                    default: 0
+                    description: Of those chosen, the ones that are healthy at the newest revision.
+                    format: int32
+                    type: integer
+                  unknown:
+                    default: 0
+                    description: Of those chosen, the ones that cannot be reached.
+                    format: int32
+                    type: integer
+                type: object
+              conditions:
+                description: "`Ready`; `Reconciling`, while waiting will help; and `Stalled`, when someone has to act."
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 32
+                type: array
+              observedGeneration:
+                description: The `metadata.generation` that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              problems:
+                description: Up to ten of the clusters that are not ready, worst first.
+                items:
+                  properties:
+                    cluster:
+                      description: The cluster's name.
+                      maxLength: 63
+                      type: string
+                    message:
+                      description: Why.
+                      type: string
+                    state:
+                      description: How the application stands there.
+                      enum:
+                      - Failed
+                      - Unknown
+                      - Progressing
+                      - Pending
+                      - Removing
+                      - Leaving
+                      - Ready
+                      type: string
+                  required:
+                  - cluster
+                  - message
+                  - state
+                  type: object
+                maxItems: 100
+                type: array
+              revision:
+                description: The number of the newest Revision.
+                format: int64
+                nullable: true
+                type: integer
+            type: object
+        required:
+        - spec
+        title: Application
+        type: object
+        x-kubernetes-validations:
+        - message: an Application's name has at most 63 characters
+          rule: size(self.metadata.name) <= 63
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: deliveries.atoll.dev
+spec:
+  group: atoll.dev
+  names:
+    categories:
+    - atoll
+    kind: Delivery
+    plural: deliveries
+    shortNames:
+    - atolldelivery
+    - atolldeliveries
+    singular: delivery
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .spec.application
+      name: Application
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Status
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          What up to 500 clusters should hold of one Application, and what they last
+          reported. Only the hub writes it.
+        properties:
+          spec:
+            description: The hub's decisions. Each is stored here before it is sent.
+            properties:
+              application:
+                description: The Application's name.
+                maxLength: 63
+                type: string
+              clusters:
+                description: A decision for each cluster. A cluster never moves to another Delivery.
+                items:
+                  properties:
+                    leaving:
+                      description: It is no longer chosen. It keeps the application until there is a removal.
+                      type: boolean
+                    name:
+                      description: The cluster's name.
+                      maxLength: 63
+                      type: string
+                    removal:
+                      description: >-
+                        The order to take the application off the cluster. It stays until the agent
+                        acknowledges it.
+                      nullable: true
+                      properties:
+                        decidedAt:
+                          description: When it was decided. This also tells one removal from the next.
+                          format: date-time
+                          type: string
+                        policy:
+                          description: Whether the objects are deleted or left running.
+                          enum:
+                          - Delete
+                          - Orphan
+                          type: string
+                      required:
+                      - decidedAt
+                      - policy
+                      type: object
+                    revision:
+                      description: The revision that it should run.
+                      format: int64
+                      type: integer
+                  required:
+                  - name
+                  - revision
+                  type: object
+                maxItems: 500
+                type: array
+              revisions:
+                description: The revisions that the decisions name.
+                items:
+                  description: All that a cluster needs to know of a revision.
+                  properties:
+                    digest:
+                      description: The digest of its objects, which are kept in Secrets in the hub's namespace.
+                      maxLength: 135
+                      type: string
+                    number:
+                      description: The revision's number, which rises with each.
+                      format: int64
+                      type: integer
+                    targetNamespace:
+                      description: The namespace for objects that name none.
+                      maxLength: 63
+                      type: string
+                  required:
+                  - digest
+                  - number
+                  - targetNamespace
+                  type: object
+                maxItems: 500
+                type: array
+              suspended:
+                description: While true, none of the decisions is sent.
+                type: boolean
+            required:
+            - application
+            - clusters
+            - revisions
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: What the agents last said. Whether they are connected now is on their Clusters.
+            nullable: true
+            properties:
+              clusters:
+                description: One entry for each cluster that has reported.
+                items:
+                  properties:
+                    arrived:
+                      description: The application has been ready there, at some revision.
+                      type: boolean
+                    declined:
+                      description: A revision that it was sent and did not take.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    message:
+                      description: Why, if it is not ready.
+                      type: string
+                    name:
+                      description: The cluster's name.
+                      maxLength: 63
+                      type: string
+                    revision:
+                      description: The revision that it holds.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    since:
+                      description: When the state or the revision last changed.
+                      format: date-time
+                      type: string
+                    state:
+                      description: How the application stands there.
+                      enum:
+                      - Failed
+                      - Unknown
+                      - Progressing
+                      - Pending
+                      - Removing
+                      - Leaving
+                      - Ready
+                      type: string
+                  required:
+                  - name
+                  - since
+                  - state
+                  type: object
+                maxItems: 500
+                type: array
+              conditions:
+                description: "`Ready`; `Reconciling`, while waiting will help; and `Stalled`, when someone has to act."
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 32
+                type: array
+              observedGeneration:
+                description: The `metadata.generation` that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+            type: object
+        required:
+        - spec
+        title: Delivery
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: revisions.atoll.dev
+spec:
+  group: atoll.dev
+  names:
+    categories:
+    - atoll
+    kind: Revision
+    plural: revisions
+    shortNames:
+    - atollrevision
+    - atollrevisions
+    singular: revision
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.application
+      name: Application
+      type: string
+    - jsonPath: .spec.number
+      name: Number
+      type: integer
+    - jsonPath: .spec.objects
+      name: Objects
+      type: integer
+    - jsonPath: .spec.digest
+      name: Digest
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: One immutable version of an Application. Only the hub writes it.
+        properties:
+          spec:
+            description: What the version consists of. It cannot be changed.
+            properties:
+              application:
+                description: The Application's name.
+                maxLength: 63
+                type: string
+              digest:
+                description: The digest of its objects, which are kept in Secrets in the hub's namespace.
+                maxLength: 135
+                type: string
+              inputs:
+                description: >-
+                  A digest of the parts of the Application that it was made from. While they stay
+                  the same, the sources are not read again.
+                maxLength: 135
+                type: string
+              number:
+                description: The revision's number, which rises with each.
+                format: int64
+                type: integer
+              objects:
+                description: How many objects it has.
+                format: int32
+                type: integer
+              targetNamespace:
+                description: The namespace for objects that name none.
+                maxLength: 63
+                type: string
+            required:
+            - application
+            - digest
+            - inputs
+            - number
+            - objects
+            - targetNamespace
+            type: object
+            x-kubernetes-validations:
+            - message: a Revision cannot be changed
+              rule: self == oldSelf
+          status:
+            description: The part of a status that all kinds share.
+            nullable: true
+            properties:
+              conditions:
+                description: "`Ready`; `Reconciling`, while waiting will help; and `Stalled`, when someone has to act."
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 32
+                type: array
+              observedGeneration:
+                description: The `metadata.generation` that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+            type: object
+        required:
+        - spec
+        title: Revision
+        type: object
+    served: true
+    storage: true

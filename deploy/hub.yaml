@@ -1,0 +1,148 @@
+# The hub, for the management cluster. Apply crds.yaml first.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: atoll-system
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: atoll-hub
+  namespace: atoll-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: atoll-hub
+rules:
+  - apiGroups: [atoll.dev]
+    resources: [applications, clusters, deliveries, jointokens, placementpolicies, revisions]
+    verbs: [get, list, watch]
+  - apiGroups: [atoll.dev]
+    resources: [applications/status, clusters/status, deliveries/status, jointokens/status, placementpolicies/status]
+    verbs: [update]
+  # For finalizers.
+  - apiGroups: [atoll.dev]
+    resources: [applications, deliveries, jointokens]
+    verbs: [patch]
+  # A join creates its Cluster, or records its key on one that was declared.
+  - apiGroups: [atoll.dev]
+    resources: [clusters]
+    verbs: [create, patch]
+  - apiGroups: [atoll.dev]
+    resources: [deliveries]
+    verbs: [create, update, delete]
+  - apiGroups: [atoll.dev]
+    resources: [revisions]
+    verbs: [create, delete, deletecollection]
+  - apiGroups: [atoll.dev]
+    resources: [jointokens]
+    verbs: [delete]
+  # Uploads are Secrets in each application's namespace.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, watch, delete]
+  # To tell a user's deletion from that of a whole kind.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [applications.atoll.dev, deliveries.atoll.dev]
+    verbs: [get]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: atoll-hub
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: atoll-hub}
+subjects:
+  - {kind: ServiceAccount, name: atoll-hub, namespace: atoll-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: atoll-hub
+  namespace: atoll-system
+rules:
+  # The CA, join tokens and content.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create, patch]
+  # The gateway's address.
+  - apiGroups: [""]
+    resources: [services]
+    resourceNames: [atoll-hub]
+    verbs: [get]
+  # The epoch.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, list, watch, create, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: atoll-hub
+  namespace: atoll-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: atoll-hub}
+subjects:
+  - {kind: ServiceAccount, name: atoll-hub, namespace: atoll-system}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: atoll-hub
+  namespace: atoll-system
+spec:
+  type: LoadBalancer
+  selector:
+    app.kubernetes.io/name: atoll-hub
+  ports:
+    - {name: gateway, port: 443, targetPort: gateway}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: atoll-hub
+  namespace: atoll-system
+spec:
+  # A hub that starts deposes the one before it, so there is only ever one.
+  replicas: 1
+  strategy:
+    type: Recreate
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: atoll-hub
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: atoll-hub
+    spec:
+      serviceAccountName: atoll-hub
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: hub
+          image: atoll-hub:0.1.0
+          args: ["--gateway-listen=0.0.0.0:9443", "--probe-listen=0.0.0.0:8080", "--log-format=json"]
+          env:
+            - name: ATOLL_NAMESPACE
+              valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+          ports:
+            - {name: gateway, containerPort: 9443}
+            - {name: metrics, containerPort: 8080}
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+          resources:
+            requests: {cpu: 100m, memory: 128Mi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}

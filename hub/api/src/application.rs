@@ -1,0 +1,136 @@
+//! The Application kind.
+
+use kube::{CustomResource, KubeSchema};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::{ClusterName, ClusterState, Conditions, PlacementPolicySpec};
+
+/// What to run, and where.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[kube(
+    group = "atoll.dev",
+    version = "v1alpha1",
+    kind = "Application",
+    namespaced,
+    shortname = "atollapp",
+    shortname = "atollapps",
+    category = "atoll",
+    status = "ApplicationStatus",
+    doc = "A set of Kubernetes objects that Atoll keeps running on the clusters that a placement chooses.",
+    validation = Rule::new("size(self.metadata.name) <= 63").message("an Application's name has at most 63 characters"),
+    printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"),
+    printcolumn(name = "Revision", type_ = "integer", json_path = ".status.revision"),
+    printcolumn(name = "Desired", type_ = "integer", json_path = ".status.clusters.desired"),
+    printcolumn(name = "Healthy", type_ = "integer", json_path = ".status.clusters.ready"),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
+    printcolumn(name = "Status", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].message")
+)]
+#[serde(rename_all = "camelCase")]
+#[x_kube(validation = Rule::new("has(self.placementPolicy) != has(self.placement)")
+    .message("give exactly one of placementPolicy and placement"))]
+pub struct ApplicationSpec {
+    /// Where the objects come from. They are joined in order.
+    #[schemars(length(max = 256))]
+    pub sources: Vec<Source>,
+    /// Accept sources that give no objects, and so prune all that the application has. Otherwise that is an error.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub allow_empty: bool,
+    /// The namespace for objects that name none: by default, that of the Application. It is made if it is missing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 63), pattern(r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"))]
+    pub target_namespace: Option<String>,
+    /// The name of a PlacementPolicy in this namespace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 253))]
+    pub placement_policy: Option<String>,
+    /// A policy's spec, written here instead.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub placement: Option<PlacementPolicySpec>,
+    /// Send nothing new to any cluster. Drift is still repaired, and deleting the Application still removes it.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub suspend: bool,
+    /// Whether deleting the Application deletes its objects or leaves them running. Left out, it is Delete, but a
+    /// deletion from more than ten clusters then waits until it is set.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deletion_policy: Option<DeletionPolicy>,
+}
+
+/// One source of objects.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[x_kube(validation = Rule::new("has(self.manifests) != has(self.upload)").message("give exactly one of manifests and upload"))]
+pub struct Source {
+    /// Objects, written out. The hub does not interpret them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 10000))]
+    pub manifests: Option<Vec<Map<String, Value>>>,
+    /// Objects that `atoll deploy` stored in this namespace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub upload: Option<Upload>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Upload {
+    /// The digest of what was stored.
+    #[schemars(length(max = 71), pattern(r"^sha256:[0-9a-f]{64}$"))]
+    pub digest: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum DeletionPolicy {
+    Delete,
+    Orphan,
+}
+
+/// `Ready` says whether every chosen cluster is healthy at the revision that the Application asks for.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ApplicationStatus {
+    #[serde(flatten)]
+    pub conditions: Conditions,
+    /// The number of the newest Revision.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision: Option<i64>,
+    /// Counts of clusters. `atoll status` lists them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub clusters: Option<ClusterCounts>,
+    /// Up to ten of the clusters that are not ready, worst first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 100))]
+    pub problems: Vec<Problem>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct ClusterCounts {
+    /// Those chosen.
+    pub desired: i32,
+    /// Of those chosen, the ones that are healthy at the newest revision.
+    pub ready: i32,
+    /// Of those chosen, the ones where something failed.
+    pub failed: i32,
+    /// Of those chosen, the ones that cannot be reached.
+    pub unknown: i32,
+    /// Those no longer chosen that still hold the application.
+    pub leaving: i32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Problem {
+    /// The cluster's name.
+    pub cluster: ClusterName,
+    /// How the application stands there.
+    pub state: ClusterState,
+    /// Why.
+    pub message: String,
+}
+
+impl Application {
+    /// The condition that says whether the placement gave the clusters that it asks for.
+    pub const SCHEDULED: &str = "Scheduled";
+
+    pub fn target_namespace(&self) -> &str {
+        self.spec.target_namespace.as_deref().or(self.metadata.namespace.as_deref()).unwrap_or("default")
+    }
+}

@@ -1,0 +1,111 @@
+//! The JoinToken kind.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::{CustomResource, KubeSchema};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{ClusterSpec, Conditions};
+
+/// Who may join with the token, and for how long.
+#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[kube(
+    group = "atoll.dev",
+    version = "v1alpha1",
+    kind = "JoinToken",
+    shortname = "atolltoken",
+    shortname = "atolltokens",
+    category = "atoll",
+    status = "JoinTokenStatus",
+    doc = "Permission for one cluster, or many, to join. The token and the agent's manifests appear in a Secret.",
+    validation = Rule::new("size(self.metadata.name) <= 200").message("a JoinToken's name has at most 200 characters"),
+    printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"),
+    printcolumn(name = "Status", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].reason"),
+    printcolumn(name = "Names", type_ = "string", json_path = ".spec.names"),
+    printcolumn(name = "Uses", type_ = "integer", json_path = ".status.uses"),
+    printcolumn(name = "Max", type_ = "integer", json_path = ".spec.maxUses"),
+    printcolumn(name = "Expires", type_ = "string", json_path = ".status.expiresAt"),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+)]
+#[serde(rename_all = "camelCase")]
+pub struct JoinTokenSpec {
+    /// The cluster's name; or a pattern with `*`, for clusters that name themselves.
+    #[schemars(length(min = 1, max = 63), pattern(r"^[a-z0-9*]([-.a-z0-9*]*[a-z0-9*])?$"))]
+    pub names: String,
+    /// How many clusters may join with the token.
+    #[serde(default = "once")]
+    #[schemars(range(min = 1))]
+    pub max_uses: i32,
+    /// How long the token lasts, such as 30m or 72h.
+    #[serde(default = "an_hour")]
+    #[schemars(with = "String", length(max = 32))]
+    #[x_kube(validation = Rule::new("duration(self) > duration('0s')").message("give a duration above zero, such as 30m or 72h"))]
+    pub ttl: kube::core::Duration,
+    /// What the new Clusters get. What it leaves unsaid of provider, region and zones is filled in once, from the nodes.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub cluster: ClusterTemplate,
+}
+
+fn once() -> i32 {
+    1
+}
+
+fn an_hour() -> kube::core::Duration {
+    Duration::from_secs(3600).into()
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ClusterTemplate {
+    /// The Cluster's labels.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(extend(
+        "maxProperties" = 256,
+        "additionalProperties" = {"type": "string", "maxLength": 63, "pattern": "^([A-Za-z0-9]([-_.A-Za-z0-9]*[A-Za-z0-9])?)?$"}
+    ))]
+    pub labels: BTreeMap<String, String>,
+    #[serde(flatten)]
+    pub spec: ClusterSpec,
+}
+
+/// `Ready` says whether the token can be used.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct JoinTokenStatus {
+    #[serde(flatten)]
+    pub conditions: Conditions,
+    /// The Secret that holds the token, under `token`, and the agent's manifests, under `agent.yaml`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub secret_ref: Option<SecretRef>,
+    /// How many clusters have joined with the token.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub uses: Option<i32>,
+    /// When the token stops working.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<Time>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct SecretRef {
+    /// The hub's own namespace.
+    pub namespace: String,
+    /// The Secret's name.
+    pub name: String,
+}
+
+impl JoinToken {
+    /// The key of the token in its Secret.
+    pub const TOKEN_KEY: &str = "token";
+    /// The key of the agent's manifests in that Secret.
+    pub const MANIFESTS_KEY: &str = "agent.yaml";
+
+    /// A token for one cluster, good for one use within an hour, under a name that the API server will choose.
+    pub fn for_cluster(name: &crate::ClusterName, cluster: ClusterTemplate) -> Self {
+        let mut token =
+            Self::new("", JoinTokenSpec { names: name.to_string(), max_uses: once(), ttl: an_hour(), cluster });
+        token.metadata.name = None;
+        token.metadata.generate_name = Some(format!("{name}-"));
+        token
+    }
+}

@@ -1,0 +1,56 @@
+//! The kinds of `atoll.dev/v1alpha1`, from which the CRDs are generated. Doc comments on them are what `kubectl explain` prints.
+//!
+//! An admin describes [`Cluster`]s and admits them with [`JoinToken`]s. A team writes an [`Application`], and a
+//! [`PlacementPolicy`] that chooses clusters for it. The hub records each version of the application as a [`Revision`],
+//! and what each cluster should hold in [`Delivery`] slices.
+
+#![allow(unreachable_pub, reason = "KubeSchema copies each type, with its visibility, into a function")]
+#![allow(clippy::duplicated_attributes, reason = "printer columns share types")]
+
+mod application;
+mod cluster;
+mod condition;
+mod delivery;
+mod join_token;
+mod matcher;
+mod name;
+mod placement_policy;
+mod revision;
+mod unknown;
+
+pub use application::*;
+pub use cluster::*;
+pub use condition::*;
+pub use delivery::*;
+pub use join_token::*;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{CustomResourceDefinition, JSON};
+use kube::CustomResourceExt;
+pub use matcher::*;
+pub use name::*;
+pub use placement_policy::*;
+pub use revision::*;
+pub use unknown::{Flaw, UnknownFields};
+
+/// Where the hub runs, unless it is told otherwise.
+pub const HUB_NAMESPACE: &str = "atoll-system";
+
+pub fn definitions() -> Vec<CustomResourceDefinition> {
+    let mut definitions =
+        vec![Cluster::crd(), JoinToken::crd(), PlacementPolicy::crd(), Application::crd(), Delivery::crd()];
+    // Without a status, kstatus would take an object that the hub has not yet seen for a ready one.
+    for version in definitions.iter_mut().flat_map(|definition| &mut definition.spec.versions) {
+        let schema = version.schema.as_mut().and_then(|schema| schema.open_api_v3_schema.as_mut());
+        if let Some(status) = schema.and_then(|schema| schema.properties.as_mut()?.get_mut("status")) {
+            status.default = Some(JSON(serde_json::json!({"observedGeneration": -1})));
+        }
+    }
+    // A Revision never changes, so it is created with its status, in one write.
+    let mut revision = Revision::crd();
+    revision.spec.versions.iter_mut().for_each(|version| version.subresources = None);
+    definitions.push(revision);
+    definitions
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

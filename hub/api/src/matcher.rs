@@ -1,0 +1,257 @@
+//! The one shape that says which clusters are meant, and the one function that applies it.
+
+use std::{collections::BTreeMap, fmt};
+
+use kube::{KubeSchema, ResourceExt};
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::{Cluster, Flaw, UnknownFields};
+
+/// Which clusters are meant. Every key must hold; within a list, any item will do.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[x_kube(
+    validation = Rule::new(
+        "has(self.all) != (has(self.names) || has(self.providers) || has(self.regions) || has(self.zones) || has(self.labels))"
+    ).message("give at least one of names, providers, regions, zones and labels; or `all: true`, alone"),
+    validation = Rule::new("!has(self.all) || self.all").message("`all` can only be true")
+)]
+pub struct Match {
+    /// Every cluster. It stands alone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub all: Option<bool>,
+    /// Clusters with one of these names.
+    #[serde(default, deserialize_with = "null_as_empty", skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 20000), inner(length(min = 1, max = 63)))]
+    pub names: Option<Vec<String>>,
+    /// Clusters whose `spec.provider` is one of these.
+    #[serde(default, deserialize_with = "null_as_empty", skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 256), inner(length(min = 1, max = 63)))]
+    pub providers: Option<Vec<String>>,
+    /// Clusters whose `spec.region` is one of these.
+    #[serde(default, deserialize_with = "null_as_empty", skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 1024), inner(length(min = 1, max = 63)))]
+    pub regions: Option<Vec<String>>,
+    /// Clusters with one of these in `spec.zones`.
+    #[serde(default, deserialize_with = "null_as_empty", skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 4096), inner(length(min = 1, max = 63)))]
+    pub zones: Option<Vec<String>>,
+    /// Clusters whose labels this selects.
+    #[serde(default, deserialize_with = "null_as_empty", skip_serializing_if = "Option::is_none")]
+    pub labels: Option<LabelSelector>,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
+}
+
+/// A Kubernetes label selector, except that it may not be empty.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[serde(rename_all = "camelCase")]
+#[x_kube(validation = Rule::new("has(self.matchLabels) || has(self.matchExpressions)")
+    .message("give matchLabels or matchExpressions"))]
+pub struct LabelSelector {
+    /// Labels that a cluster must have, with these values.
+    #[serde(default, deserialize_with = "null_as_empty", skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("minProperties" = 1, "maxProperties" = 256))]
+    pub match_labels: Option<BTreeMap<String, String>>,
+    /// Requirements that must all hold.
+    #[serde(default, deserialize_with = "null_as_empty", skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 256))]
+    pub match_expressions: Option<Vec<LabelRequirement>>,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
+}
+
+/// A requirement on one label.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct LabelRequirement {
+    /// The label's key.
+    #[schemars(length(min = 1, max = 317))]
+    pub key: String,
+    /// In and NotIn take `values`; Exists and DoesNotExist take none.
+    pub operator: LabelOperator,
+    /// The values to compare with.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 4096), inner(length(max = 63)))]
+    pub values: Option<Vec<String>>,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum LabelOperator {
+    In,
+    NotIn,
+    Exists,
+    DoesNotExist,
+}
+
+/// A key whose items were all commented out is null. Read as absent, it would widen the match; as empty, it is refused.
+fn null_as_empty<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(value: D) -> Result<Option<T>, D::Error> {
+    Ok(Some(Option::deserialize(value)?.unwrap_or_default()))
+}
+
+/// The key of a match that a cluster fails.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Mismatch {
+    Names,
+    Providers,
+    Regions,
+    Zones,
+    Labels,
+}
+
+impl fmt::Display for Mismatch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Names => "names",
+            Self::Providers => "providers",
+            Self::Regions => "regions",
+            Self::Zones => "zones",
+            Self::Labels => "labels",
+        })
+    }
+}
+
+/// A match that has been checked. Only this can be applied, so a flawed match cannot be read as a wide one.
+#[derive(Clone, Copy, Debug)]
+pub struct Matcher<'a>(&'a Match);
+
+impl Match {
+    /// `path` says where the match stands, for the message.
+    pub fn check(&self, path: &str) -> Result<Matcher<'_>, Flaw> {
+        self.unknown.refuse(path, &["all", "names", "providers", "regions", "zones", "labels"])?;
+        let lists = [
+            ("names", &self.names),
+            ("providers", &self.providers),
+            ("regions", &self.regions),
+            ("zones", &self.zones),
+        ];
+        if let Some((key, _)) = lists.iter().find(|(_, list)| list.as_ref().is_some_and(Vec::is_empty)) {
+            return Err(Flaw::new(format!("{path}.{key}"), "the list is empty; add to it or leave it out"));
+        }
+        if let Some(labels) = &self.labels {
+            labels.check(&format!("{path}.labels"))?;
+        }
+        match (self.all, self.labels.is_some() || lists.iter().any(|(_, list)| list.is_some())) {
+            (None, true) | (Some(true), false) => Ok(Matcher(self)),
+            (None, false) => Err(Flaw::new(path, "the match is empty; for every cluster, say `all: true`")),
+            (Some(_), _) => Err(Flaw::new(format!("{path}.all"), "it can only be true, and it stands alone")),
+        }
+    }
+}
+
+impl Matcher<'_> {
+    pub fn test(self, cluster: &Cluster) -> Result<(), Mismatch> {
+        let lacks = |wanted: &Option<Vec<String>>, had: &[String]| {
+            wanted.as_ref().is_some_and(|wanted| !had.iter().any(|value| wanted.contains(value)))
+        };
+        let Match { names, providers, regions, zones, labels, .. } = self.0;
+        if lacks(names, cluster.metadata.name.as_slice()) {
+            Err(Mismatch::Names)
+        } else if lacks(providers, cluster.spec.provider.as_slice()) {
+            Err(Mismatch::Providers)
+        } else if lacks(regions, cluster.spec.region.as_slice()) {
+            Err(Mismatch::Regions)
+        } else if lacks(zones, &cluster.spec.zones) {
+            Err(Mismatch::Zones)
+        } else if labels.as_ref().is_some_and(|selector| !selector.selects(cluster.labels())) {
+            Err(Mismatch::Labels)
+        } else {
+            Ok(())
+        }
+    }
+}
+
+impl LabelSelector {
+    fn check(&self, path: &str) -> Result<(), Flaw> {
+        self.unknown.refuse(path, &["matchLabels", "matchExpressions"])?;
+        let sizes = [self.match_labels.as_ref().map(BTreeMap::len), self.match_expressions.as_ref().map(Vec::len)];
+        if sizes == [None, None] || sizes.contains(&Some(0)) {
+            return Err(Flaw::new(path, "an empty selector would select everything; add to it or leave it out"));
+        }
+        for (index, requirement) in self.match_expressions.iter().flatten().enumerate() {
+            let path = format!("{path}.matchExpressions[{index}]");
+            requirement.unknown.refuse(&path, &["key", "operator", "values"])?;
+            let compares = matches!(requirement.operator, LabelOperator::In | LabelOperator::NotIn);
+            if compares != requirement.values.as_ref().is_some_and(|values| !values.is_empty()) {
+                return Err(Flaw::new(path, "In and NotIn need values; Exists and DoesNotExist take none"));
+            }
+        }
+        Ok(())
+    }
+
+    fn selects(&self, labels: &BTreeMap<String, String>) -> bool {
+        let holds = |requirement: &LabelRequirement| {
+            let value = labels.get(&requirement.key);
+            let listed = || requirement.values.iter().flatten().any(|listed| Some(listed) == value);
+            match requirement.operator {
+                LabelOperator::In => listed(),
+                LabelOperator::NotIn => !listed(),
+                LabelOperator::Exists => value.is_some(),
+                LabelOperator::DoesNotExist => value.is_none(),
+            }
+        };
+        self.match_labels.iter().flatten().all(|(key, value)| labels.get(key) == Some(value))
+            && self.match_expressions.iter().flatten().all(holds)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn test(written: &str) -> Result<Result<(), Mismatch>, String> {
+        let cluster =
+            "{metadata: {name: fra-1, labels: {env: prod}}, spec: {provider: aws, region: eu, zones: [a, b]}}";
+        let cluster: Cluster = serde_saphyr::from_str(cluster).unwrap();
+        let written: Match = serde_saphyr::from_str(written).unwrap();
+        written.check("match").map(|matcher| matcher.test(&cluster)).map_err(|flaw| flaw.to_string())
+    }
+
+    #[test]
+    fn every_key_must_hold_and_any_item_will_do() {
+        let cases = [
+            ("{all: true}", Ok(())),
+            ("{names: [x, fra-1], providers: [aws], regions: [us, eu], zones: [b, c]}", Ok(())),
+            ("{names: [fra]}", Err(Mismatch::Names)),
+            ("{regions: [eu], providers: [gcp]}", Err(Mismatch::Providers)),
+            ("{regions: [us]}", Err(Mismatch::Regions)),
+            ("{regions: [eu], zones: [c]}", Err(Mismatch::Zones)),
+            ("{labels: {matchLabels: {env: prod}}}", Ok(())),
+            ("{labels: {matchLabels: {env: prod, tier: edge}}}", Err(Mismatch::Labels)),
+            ("{labels: {matchExpressions: [{key: env, operator: In, values: [dev, prod]}]}}", Ok(())),
+            ("{labels: {matchExpressions: [{key: env, operator: NotIn, values: [prod]}]}}", Err(Mismatch::Labels)),
+            ("{labels: {matchExpressions: [{key: tier, operator: NotIn, values: [edge]}]}}", Ok(())),
+            ("{labels: {matchExpressions: [{key: tier, operator: Exists}]}}", Err(Mismatch::Labels)),
+            ("{labels: {matchExpressions: [{key: tier, operator: DoesNotExist}]}}", Ok(())),
+        ];
+        for (written, expected) in cases {
+            assert_eq!(test(written), Ok(expected), "{written}");
+        }
+    }
+
+    #[test]
+    fn a_flawed_match_is_refused_rather_than_read_widely() {
+        let cases = [
+            ("{providers: [aws], region: [us]}", "match.region: unknown field; did you mean \"regions\"?"),
+            ("{labels: {matchLabel: {a: b}}}", "match.labels.matchLabel: unknown field; did you mean \"matchLabels\"?"),
+            ("{labels: {env: prod}}", "match.labels.env: unknown field; the fields are matchLabels, matchExpressions"),
+            (
+                "{labels: {matchExpressions: [{key: a, operator: NotIn, value: [b]}]}}",
+                "matchExpressions[0].value: unknown",
+            ),
+            ("{labels: {matchExpressions: [{key: a, operator: NotIn}]}}", "need values"),
+            ("{}", "the match is empty"),
+            ("{regions: []}", "match.regions: the list is empty"),
+            ("{providers: [aws], regions: null}", "match.regions: the list is empty"),
+            ("{labels: {}}", "an empty selector"),
+            ("{labels: {matchLabels: {}}}", "an empty selector"),
+            ("{all: false}", "can only be true"),
+            ("{all: true, regions: [eu]}", "stands alone"),
+        ];
+        for (written, expected) in cases {
+            let message = test(written).unwrap_err();
+            assert!(message.contains(expected), "{written}: {message}");
+        }
+    }
+}

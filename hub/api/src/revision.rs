@@ -1,0 +1,57 @@
+//! The Revision kind.
+
+use kube::{CustomResource, KubeSchema};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::Conditions;
+
+/// What the version consists of. It cannot be changed.
+#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[kube(
+    group = "atoll.dev",
+    version = "v1alpha1",
+    kind = "Revision",
+    namespaced,
+    shortname = "atollrevision",
+    shortname = "atollrevisions",
+    category = "atoll",
+    status = "Conditions",
+    doc = "One immutable version of an Application. Only the hub writes it.",
+    printcolumn(name = "Application", type_ = "string", json_path = ".spec.application"),
+    printcolumn(name = "Number", type_ = "integer", json_path = ".spec.number"),
+    printcolumn(name = "Objects", type_ = "integer", json_path = ".spec.objects"),
+    printcolumn(name = "Digest", type_ = "string", json_path = ".spec.digest", priority = "1"),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+)]
+#[serde(rename_all = "camelCase")]
+#[x_kube(validation = Rule::new("self == oldSelf").message("a Revision cannot be changed"))]
+pub struct RevisionSpec {
+    /// The Application's name.
+    #[schemars(length(max = 63))]
+    pub application: String,
+    #[serde(flatten)]
+    pub content: Content,
+    /// How many objects it has.
+    pub objects: i32,
+    /// A digest of the parts of the Application that it was made from. While they stay the same, the sources are not read again.
+    #[schemars(length(max = 135))]
+    pub inputs: String,
+}
+
+/// All that a cluster needs to know of a revision.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Content {
+    /// The revision's number, which rises with each.
+    pub number: i64,
+    /// The digest of its objects, which are kept in Secrets in the hub's namespace.
+    #[schemars(length(max = 135))]
+    pub digest: String,
+    /// The namespace for objects that name none.
+    #[schemars(length(max = 63))]
+    pub target_namespace: String,
+}
+
+/// The label with which Revisions and Deliveries name their Application.
+pub const APPLICATION_LABEL: &str = "atoll.dev/application";

@@ -1,0 +1,38 @@
+//! Misspelt keys, kept so that they can be refused.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+// The API server drops a key that its schema lacks, and a match without one of its keys matches more. Flattened into a
+// type, this makes the schema keep such keys.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct UnknownFields(BTreeMap<String, Value>);
+
+/// Something wrong in a spec that the API server let through.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{path}: {problem}")]
+pub struct Flaw {
+    pub path: String,
+    pub problem: String,
+}
+
+impl Flaw {
+    pub fn new(path: impl Into<String>, problem: impl Into<String>) -> Self {
+        Self { path: path.into(), problem: problem.into() }
+    }
+}
+
+impl UnknownFields {
+    pub(crate) fn refuse(&self, path: &str, known: &[&str]) -> Result<(), Flaw> {
+        let Some(key) = self.0.keys().next() else { return Ok(()) };
+        let nearest = known.iter().map(|name| (strsim::damerau_levenshtein(key, name), name)).min();
+        let hint = match nearest {
+            Some((..=2, name)) => format!("did you mean {name:?}?"),
+            _ => format!("the fields are {}", known.join(", ")),
+        };
+        Err(Flaw::new(format!("{path}.{key}"), format!("unknown field; {hint}")))
+    }
+}

@@ -1,0 +1,232 @@
+//! For each cluster: what it has been ordered, and what it has said. All of it can be rebuilt, from the Deliveries and
+//! from the agents, so none of it is stored.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
+};
+
+use atoll_api::{ClusterName, Decision, DeletionPolicy, Delivery};
+use atoll_proto::wire::{AgentMessage, AppKey, Facts, Order, Removal, Report, Run, State, order::Action};
+use atoll_service::Inbox;
+use parking_lot::Mutex;
+use tokio::{sync::Notify, time::Instant};
+
+pub struct Fleet {
+    lines: Mutex<HashMap<ClusterName, Line>>,
+    announce: Box<dyn Fn(News<'_>) + Send + Sync>,
+}
+
+/// What needs another look.
+#[derive(Clone, Copy, Debug)]
+pub enum News<'a> {
+    /// Its [`Presence`] has changed.
+    Cluster(&'a ClusterName),
+    /// A cluster's report of it has changed.
+    Application(&'a AppKey),
+}
+
+/// What an agent has said of one application.
+#[derive(Clone, Debug)]
+pub enum Heard {
+    /// It has not connected since this hub started.
+    NotYet,
+    HoldsNothing,
+    Report(Arc<Report>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Presence {
+    pub connected: bool,
+    pub last_heard: Instant,
+    pub facts: Facts,
+    /// What it holds and has no order for.
+    pub unclaimed: Vec<AppKey>,
+}
+
+#[derive(Default)]
+struct Line {
+    orders: BTreeMap<AppKey, Standing>,
+    reports: BTreeMap<AppKey, Arc<Report>>,
+    facts: Facts,
+    last_heard: Option<Instant>,
+    seat: Option<Arc<Seat>>,
+}
+
+#[derive(Clone, PartialEq)]
+struct Standing {
+    action: Action,
+    withheld: bool,
+}
+
+/// A cluster's one live stream.
+#[derive(Default)]
+pub(crate) struct Seat {
+    /// The applications whose orders it has yet to send.
+    pub(crate) unsent: Inbox<AppKey>,
+    pub(crate) replaced: Notify,
+}
+
+impl Fleet {
+    /// `announce` is called under a lock, and must only take note.
+    pub fn new(announce: impl Fn(News<'_>) + Send + Sync + 'static) -> Self {
+        Self { lines: Mutex::default(), announce: Box::new(announce) }
+    }
+
+    /// Follows a change to a stored Delivery. A decision that is gone is no longer sent, which orders nothing.
+    pub fn follow(&self, old: Option<&Delivery>, new: Option<&Delivery>) {
+        let Some(delivery) = new.or(old) else { return };
+        let app = AppKey::new(delivery.metadata.namespace.clone().unwrap_or_default(), &delivery.spec.application);
+        let mut next: BTreeMap<_, _> =
+            old.iter().flat_map(|old| &old.spec.clusters).map(|decision| (&decision.name, None)).collect();
+        next.extend(
+            new.iter()
+                .flat_map(|new| new.spec.clusters.iter().map(|decision| (&decision.name, standing(new, decision)))),
+        );
+        let mut lines = self.lines.lock();
+        for (cluster, order) in next {
+            let line = lines.entry(cluster.clone()).or_default();
+            if line.orders.get(&app) == order.as_ref() {
+                continue;
+            }
+            let was_unclaimed = line.is_unclaimed(&app);
+            match order {
+                Some(order) => drop(line.orders.insert(app.clone(), order)),
+                None => drop(line.orders.remove(&app)),
+            }
+            line.drop_spent_report(&app);
+            line.seat.iter().for_each(|seat| seat.unsent.post(app.clone()));
+            if line.is_unclaimed(&app) != was_unclaimed {
+                (self.announce)(News::Cluster(cluster));
+            }
+        }
+    }
+
+    pub fn heard<'a>(
+        &self,
+        app: &AppKey,
+        clusters: impl IntoIterator<Item = &'a ClusterName>,
+    ) -> BTreeMap<ClusterName, Heard> {
+        let lines = self.lines.lock();
+        let heard = |cluster| match lines.get(cluster).filter(|line: &&Line| line.last_heard.is_some()) {
+            Some(line) => line.reports.get(app).cloned().map_or(Heard::HoldsNothing, Heard::Report),
+            None => Heard::NotYet,
+        };
+        clusters.into_iter().map(|cluster| (cluster.clone(), heard(cluster))).collect()
+    }
+
+    /// `None` if the cluster has not connected since this hub started.
+    pub fn presence(&self, cluster: &ClusterName) -> Option<Presence> {
+        let lines = self.lines.lock();
+        let line = lines.get(cluster)?;
+        Some(Presence {
+            connected: line.seat.is_some(),
+            last_heard: line.last_heard?,
+            facts: line.facts.clone(),
+            unclaimed: line.reports.keys().filter(|app| line.is_unclaimed(app)).cloned().collect(),
+        })
+    }
+
+    pub fn applications_on(&self, cluster: &ClusterName) -> Vec<AppKey> {
+        self.lines.lock().get(cluster).map(|line| line.orders.keys().cloned().collect()).unwrap_or_default()
+    }
+
+    /// Takes an agent's first message in place of all that was known, and queues the orders that it does not answer.
+    pub(crate) fn seat(&self, cluster: &ClusterName, hello: AgentMessage) -> Arc<Seat> {
+        let seat = Arc::new(Seat::default());
+        let mut lines = self.lines.lock();
+        let line = lines.entry(cluster.clone()).or_default();
+        line.seat.replace(seat.clone()).iter().for_each(|former| former.replaced.notify_one());
+        line.last_heard = Some(Instant::now());
+        line.facts = hello.facts.unwrap_or_default();
+        line.reports =
+            hello.reports.into_iter().filter_map(|report| Some((report.app.clone()?, Arc::new(report)))).collect();
+        for (app, order) in &line.orders {
+            if line.reports.get(app).is_none_or(|report| !report.answers(&order.action)) {
+                seat.unsent.post(app.clone());
+            }
+            (self.announce)(News::Application(app));
+        }
+        (self.announce)(News::Cluster(cluster));
+        seat
+    }
+
+    pub(crate) fn hear(&self, cluster: &ClusterName, seat: &Arc<Seat>, message: AgentMessage) {
+        let mut lines = self.lines.lock();
+        let Some(line) = lines.get_mut(cluster).filter(|line| line.is_seated(seat)) else { return };
+        line.last_heard = Some(Instant::now());
+        let mut changed = message.facts.map(|facts| line.facts = facts).is_some();
+        for report in message.reports {
+            let Some(app) = report.app.clone() else { continue };
+            let was_unclaimed = line.is_unclaimed(&app);
+            if line.orders.contains_key(&app) || line.reports.contains_key(&app) || line.reports.len() < MAX_REPORTS {
+                line.reports.insert(app.clone(), Arc::new(report));
+                line.drop_spent_report(&app);
+                changed |= line.is_unclaimed(&app) != was_unclaimed;
+                (self.announce)(News::Application(&app));
+            }
+        }
+        if changed {
+            (self.announce)(News::Cluster(cluster));
+        }
+    }
+
+    pub(crate) fn unseat(&self, cluster: &ClusterName, seat: &Arc<Seat>) {
+        if let Some(line) = self.lines.lock().get_mut(cluster).filter(|line| line.is_seated(seat)) {
+            line.seat = None;
+            (self.announce)(News::Cluster(cluster));
+        }
+    }
+
+    pub(crate) fn orders(&self, cluster: &ClusterName, apps: BTreeSet<AppKey>) -> Vec<Order> {
+        let lines = self.lines.lock();
+        let order = |app| {
+            let action = lines.get(cluster)?.orders.get(&app).filter(|order| !order.withheld)?.action.clone();
+            Some(Order { app: Some(app), action: Some(action), requires: Vec::new() })
+        };
+        apps.into_iter().filter_map(order).collect()
+    }
+
+    pub(crate) fn may_fetch(&self, cluster: &ClusterName, app: &AppKey, digest: &str) -> bool {
+        let lines = self.lines.lock();
+        let order = lines.get(cluster).and_then(|line| line.orders.get(app));
+        matches!(order, Some(Standing { action: Action::Run(run), withheld: false }) if run.digest == digest)
+    }
+}
+
+/// How many reports are kept for one cluster, beyond those of applications that it has orders for.
+const MAX_REPORTS: usize = 10_000;
+
+impl Line {
+    fn is_seated(&self, seat: &Arc<Seat>) -> bool {
+        self.seat.as_ref().is_some_and(|current| Arc::ptr_eq(current, seat))
+    }
+
+    fn is_unclaimed(&self, app: &AppKey) -> bool {
+        !self.orders.contains_key(app) && self.reports.get(app).is_some_and(|report| report.held.is_some())
+    }
+
+    /// A report that holds nothing matters only as the answer to an order.
+    fn drop_spent_report(&mut self, app: &AppKey) {
+        let is_empty = |report: &Arc<Report>| report.held.is_none() || report.state() == State::Removed;
+        if !self.orders.contains_key(app) && self.reports.get(app).is_some_and(is_empty) {
+            self.reports.remove(app);
+        }
+    }
+}
+
+fn standing(delivery: &Delivery, decision: &Decision) -> Option<Standing> {
+    let action = match &decision.removal {
+        Some(removal) if removal.policy == DeletionPolicy::Delete => Action::Delete(Removal { id: removal.id() }),
+        Some(removal) => Action::Orphan(Removal { id: removal.id() }),
+        None => {
+            let content = delivery.spec.revisions.iter().find(|content| content.number == decision.revision)?.clone();
+            Action::Run(Run {
+                revision: content.number,
+                digest: content.digest,
+                target_namespace: content.target_namespace,
+            })
+        }
+    };
+    Some(Standing { action, withheld: delivery.spec.suspended })
+}

@@ -1,0 +1,85 @@
+//! The hub's end of one stream.
+
+use std::sync::{Arc, LazyLock};
+
+use atoll_proto::wire::{self, AgentMessage, HubMessage};
+use atoll_service::metrics::{self, IntGauge};
+use tokio::{sync::mpsc, time::timeout};
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::{Status, Streaming};
+
+use crate::{Fleet, Pace, Peer, Registry, fleet::Seat, service::SENT};
+
+static CONNECTED: LazyLock<IntGauge> =
+    LazyLock::new(|| metrics::gauge("atoll_gateway_agents", "Agents that are connected."));
+
+type Outbound = mpsc::Sender<Result<HubMessage, Status>>;
+
+pub(crate) struct Session<R> {
+    pub(crate) peer: Peer,
+    pub(crate) fleet: Arc<Fleet>,
+    pub(crate) registry: Arc<R>,
+    pub(crate) pace: Pace,
+}
+
+impl<R: Registry> Session<R> {
+    pub(crate) fn start(
+        self,
+        hello: AgentMessage,
+        inbound: Streaming<AgentMessage>,
+    ) -> ReceiverStream<Result<HubMessage, Status>> {
+        // Orders are looked up only when there is room to send them, so a slow agent gets just the latest.
+        let (outbound, queue) = mpsc::channel(1);
+        let seat = self.fleet.seat(&self.peer.cluster, hello);
+        tokio::spawn(async move {
+            let cluster = &self.peer.cluster;
+            CONNECTED.inc();
+            tracing::info!(%cluster, "connected");
+            let end = tokio::select! {
+                end = self.listen(&seat, inbound) => end,
+                end = self.speak(&seat, &outbound) => end,
+                () = seat.replaced.notified() => Status::aborted("another stream with this cluster's certificate took over"),
+            };
+            self.fleet.unseat(cluster, &seat);
+            CONNECTED.dec();
+            tracing::info!(%cluster, "disconnected: {}", end.message());
+            outbound.try_send(Err(end)).ok();
+        });
+        ReceiverStream::new(queue)
+    }
+
+    async fn listen(&self, seat: &Arc<Seat>, mut inbound: Streaming<AgentMessage>) -> Status {
+        loop {
+            match timeout(self.pace.silence, inbound.message()).await {
+                Ok(Ok(Some(message))) => match self.registry.recognise(&self.peer) {
+                    Ok(()) => self.fleet.hear(&self.peer.cluster, seat, message),
+                    Err(refusal) => return refusal.into(),
+                },
+                Ok(Ok(None)) => return Status::cancelled("the agent closed the stream"),
+                Ok(Err(status)) => return status,
+                Err(_) => return Status::deadline_exceeded("the agent fell silent"),
+            }
+        }
+    }
+
+    async fn speak(&self, seat: &Seat, outbound: &Outbound) -> Status {
+        let millis = |duration: std::time::Duration| duration.as_millis().try_into().unwrap_or(u64::MAX);
+        let mut pace = Some(wire::Pace {
+            heartbeat_millis: millis(self.pace.heartbeat),
+            silence_millis: millis(self.pace.silence),
+        });
+        while let Ok(slot) = outbound.reserve().await {
+            let unsent = match pace {
+                Some(_) => Default::default(),
+                None => timeout(self.pace.heartbeat, seat.unsent.take()).await.unwrap_or_default(),
+            };
+            if let Err(refusal) = self.registry.recognise(&self.peer) {
+                return refusal.into();
+            }
+            let orders = self.fleet.orders(&self.peer.cluster, unsent);
+            SENT.with_label_values(&["order"]).inc_by(orders.len() as u64);
+            slot.send(Ok(HubMessage { epoch: self.registry.epoch(), pace: pace.take(), orders }));
+        }
+        Status::cancelled("the connection closed")
+    }
+}

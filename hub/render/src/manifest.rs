@@ -1,0 +1,124 @@
+//! The few things that the hub asks of an object. All else about it is for the workload cluster to judge.
+
+use std::collections::{BTreeMap, btree_map::Entry};
+
+use serde_json::Value;
+
+use crate::InputError;
+
+/// What etcd takes in one request.
+const MAX_OBJECT_BYTES: usize = 3 << 19;
+const MAX_OBJECTS: usize = 10_000;
+
+/// An object, and where it was written.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Manifest {
+    pub origin: String,
+    pub value: Value,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Identity {
+    group: String,
+    kind: String,
+    namespace: String,
+    name: String,
+}
+
+/// Checks manifests and joins them in order. An object that is written twice alike is taken once.
+pub fn assemble(manifests: Vec<Manifest>, target_namespace: &str) -> Result<Vec<Value>, InputError> {
+    let mut flat = Vec::new();
+    manifests.into_iter().try_for_each(|manifest| manifest.flatten(&[], &mut flat))?;
+    let mut kept: Vec<Manifest> = Vec::new();
+    let mut places = BTreeMap::new();
+    for manifest in flat {
+        let identity = manifest.identify(target_namespace)?;
+        let what = format!("{} {}", identity.kind, identity.name);
+        let bytes = manifest.value.to_string().len();
+        if bytes > MAX_OBJECT_BYTES {
+            let problem = format!(
+                "{what} is {bytes} bytes as JSON, and no cluster stores more than {MAX_OBJECT_BYTES}; split it"
+            );
+            return Err(manifest.error(problem));
+        }
+        match places.entry(identity) {
+            Entry::Vacant(_) if kept.len() == MAX_OBJECTS => {
+                return Err(manifest.error(format!("an application has at most {MAX_OBJECTS} objects; split it")));
+            }
+            Entry::Vacant(place) => {
+                place.insert(kept.len());
+                kept.push(manifest);
+            }
+            Entry::Occupied(place) if kept[*place.get()].value == manifest.value => {}
+            Entry::Occupied(place) => {
+                let first = &kept[*place.get()].origin;
+                return Err(manifest.error(format!("{what} is also declared, differently, at {first}; keep one")));
+            }
+        }
+    }
+    Ok(kept.into_iter().map(|manifest| manifest.value).collect())
+}
+
+impl Manifest {
+    /// Adds this object to `into`; or, if it is a list, its items, which are at `item_origins` where those are known.
+    pub(crate) fn flatten(mut self, item_origins: &[String], into: &mut Vec<Manifest>) -> Result<(), InputError> {
+        let item_kind = self.value["kind"].as_str().and_then(|kind| kind.strip_suffix("List")).map(str::to_owned);
+        let (Some(item_kind), Some(items)) = (item_kind, self.value.get_mut("items")) else {
+            into.push(self);
+            return Ok(());
+        };
+        let items = match items.take() {
+            Value::Array(items) => items,
+            Value::Null => Vec::new(),
+            _ => return Err(self.error("`items` must be a list")),
+        };
+        for (index, mut value) in items.into_iter().enumerate() {
+            // The API server leaves the type out of the items of a typed list.
+            if let Some(item) = value.as_object_mut().filter(|_| !item_kind.is_empty()) {
+                item.entry("kind").or_insert_with(|| item_kind.as_str().into());
+                item.entry("apiVersion").or_insert_with(|| self.value["apiVersion"].clone());
+            }
+            let origin = item_origins.get(index).cloned().unwrap_or_else(|| format!("{}: items[{index}]", self.origin));
+            Manifest { origin, value }.flatten(&[], into)?;
+        }
+        Ok(())
+    }
+
+    fn identify(&self, target_namespace: &str) -> Result<Identity, InputError> {
+        if !self.value.is_object() {
+            return Err(self.error("expected a Kubernetes object, with apiVersion, kind and metadata"));
+        }
+        let required = |path| self.text(path)?.ok_or_else(|| self.error(format!("`{path}` is missing")));
+        let (api_version, kind) = (required("apiVersion")?, required("kind")?);
+        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        if version.is_empty() || version.contains('/') {
+            return Err(self.error(format!("{api_version:?} is not an apiVersion; write VERSION or GROUP/VERSION")));
+        }
+        if group == "kustomize.config.k8s.io" {
+            return Err(self.error("this is a kustomization; deploy what `kustomize build` prints for it"));
+        }
+        if self.text("metadata.generateName")?.is_some() && self.text("metadata.name")?.is_none() {
+            return Err(
+                self.error("an object with only `generateName` could not be found again; give it a `metadata.name`")
+            );
+        }
+        Ok(Identity {
+            group: group.to_owned(),
+            kind: kind.to_owned(),
+            namespace: self.text("metadata.namespace")?.unwrap_or(target_namespace).to_owned(),
+            name: required("metadata.name")?.to_owned(),
+        })
+    }
+
+    fn text(&self, path: &str) -> Result<Option<&str>, InputError> {
+        match path.split('.').fold(&self.value, |value, key| &value[key]) {
+            Value::Null => Ok(None),
+            Value::String(text) => Ok(Some(text.as_str()).filter(|text| !text.is_empty())),
+            other => Err(self.error(format!("`{path}` must be text, and reads as {other}; put it in quotes"))),
+        }
+    }
+
+    fn error(&self, problem: impl Into<String>) -> InputError {
+        InputError::new(&self.origin, problem)
+    }
+}

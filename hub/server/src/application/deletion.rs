@@ -1,0 +1,74 @@
+//! Taking a deleted Application off its clusters. It needs neither the sources nor the policy, which may be gone already.
+
+use std::time::Duration;
+
+use atoll_api::{APPLICATION_LABEL, Application, DeletionPolicy, Delivery, Standing};
+use atoll_scheduler::Goal;
+use atoll_service::{counted, sample};
+use kube::{
+    Api,
+    api::{DeleteParams, ListParams},
+};
+
+use super::{
+    Setback,
+    ledger::{self, Ledger},
+    report::{self, Findings},
+    revision,
+};
+use crate::{controller, hub::Hub};
+
+/// A deletion from more clusters than this needs a `deletionPolicy` that someone wrote.
+const UNCONFIRMED_LIMIT: usize = 10;
+
+pub(super) async fn pass(hub: &Hub, app: &Application) -> Result<Option<Duration>, Setback> {
+    if !controller::is_held(app) {
+        return Ok(None);
+    }
+    let mut ledger = Ledger::open(hub, app)?;
+    ledger.listen(hub, []);
+    let holding = ledger.decisions.values().filter(|decision| decision.removal.is_none()).count();
+    if holding > 0 && controller::is_being_uninstalled::<Application>(hub).await? {
+        tracing::warn!(app = %ledger.key, "its definition is being deleted; it stays on its clusters");
+        controller::release(hub, &hub.applications, app).await?;
+        return Ok(None);
+    }
+    let obstacle = if app.spec.deletion_policy.is_none() && holding > UNCONFIRMED_LIMIT {
+        let message = format!(
+            "this would delete it from {holding} clusters; to go ahead, set spec.deletionPolicy to Delete or Orphan"
+        );
+        Standing::Stalled.because("DeletionUnconfirmed", message)
+    } else {
+        ledger.advance(hub, Goal::End(app.spec.deletion_policy.unwrap_or(DeletionPolicy::Delete)), false).await?;
+        if ledger.decisions.is_empty() {
+            return finish(hub, app, &ledger).await;
+        }
+        let gone: Vec<_> = ledger.decisions.keys().filter(|name| ledger::cluster(hub, name).is_none()).collect();
+        if gone.len() == ledger.decisions.len() {
+            let message = format!(
+                "there is no Cluster {} to remove it from; join again, or set spec.deletionPolicy to Orphan to leave what runs there",
+                sample(gone, ", ")
+            );
+            Standing::Stalled.because("ClusterMissing", message)
+        } else {
+            let (count, names) = (counted(ledger.decisions.len(), "cluster"), sample(ledger.decisions.keys(), ", "));
+            Standing::Reconciling.because("Deleting", format!("waiting for its removal from {count}: {names}"))
+        }
+    };
+    Ok(report::publish(hub, app, &ledger, Findings { obstacle: Some(obstacle), scheduled: None }).await?)
+}
+
+async fn finish(hub: &Hub, app: &Application, ledger: &Ledger) -> Result<Option<Duration>, Setback> {
+    let own = ListParams::default().labels(&format!("{APPLICATION_LABEL}={}", ledger.key.name));
+    // A Delivery whose creation was never answered is not in the cache yet, and would be left ordering its clusters.
+    let stored = Api::<Delivery>::namespaced(hub.client.clone(), &ledger.key.namespace).list_metadata(&own).await?;
+    if stored.iter().any(controller::is_held) {
+        return Ok(Some(Duration::from_secs(1)));
+    }
+    revision::revisions(hub, ledger).delete_collection(&DeleteParams::default(), &own).await?;
+    for number in hub.revisions.numbered::<i64>(&ledger.key).into_keys() {
+        hub.revisions.note_deleted(&ledger.numbered(number));
+    }
+    controller::release(hub, &hub.applications, app).await?;
+    Ok(None)
+}

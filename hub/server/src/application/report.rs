@@ -1,0 +1,180 @@
+//! An application's status, and those of its Deliveries.
+
+use std::time::Duration;
+
+use atoll_api::{
+    Application, ApplicationStatus, ClusterCounts, ClusterState, Decision, Delivery, DeliveryStatus, Outlook, Problem,
+    READY, Standing, Verdict,
+};
+use atoll_service::counted;
+use k8s_openapi::jiff::Timestamp;
+use kube::{Resource, runtime::events::EventType};
+use tokio::time::Instant;
+
+use super::ledger::{self, Ledger};
+use crate::{cache::Key, controller::Outcome, hub::Hub, status};
+
+const MAX_PROBLEMS: usize = 10;
+/// News that changes no condition is written at most this often, however many clusters have some.
+const PACE: Duration = Duration::from_secs(2);
+
+/// What a pass found, besides what is in the ledger.
+pub(super) struct Findings {
+    /// What stands in the way, whatever the clusters say.
+    pub(super) obstacle: Option<Verdict>,
+    /// How many clusters were chosen, where that was asked.
+    pub(super) scheduled: Option<Result<usize, Verdict>>,
+}
+
+pub(super) async fn publish(hub: &Hub, app: &Application, ledger: &Ledger, findings: Findings) -> Outcome {
+    let now = Timestamp::now();
+    let old = app.status.clone().unwrap_or_default();
+    let new = application_status(hub, app, ledger, findings, now);
+    let slices = ledger.slices.values().map(|slice| (slice, slice_status(slice, ledger, now)));
+    let slices: Vec<_> = slices.filter(|(slice, new)| slice.status.as_ref() != Some(new)).collect();
+    if new == old && slices.is_empty() {
+        return Ok(None);
+    }
+    let wait = hub.memos.with(&ledger.key, |memo| PACE.checked_sub(memo.status_written?.elapsed()));
+    if wait.is_some() && !new.conditions.turns_from(&old.conditions) {
+        return Ok(wait);
+    }
+    // First, so that whoever waits for the Application finds its Deliveries in step with it.
+    for (slice, new) in slices {
+        status::write(hub, &hub.deliveries, slice, slice.status.as_ref(), &new).await?;
+    }
+    status::write(hub, &hub.applications, app, Some(&old), &new).await?;
+    hub.memos.with(&ledger.key, |memo| memo.status_written = Some(Instant::now()));
+    if let Some(ready) = new.conditions.get(READY).filter(|_| new.conditions.is(READY) && !old.conditions.is(READY)) {
+        status::announce(hub, app.object_ref(&()), EventType::Normal, READY, &ready.message);
+    }
+    Ok(None)
+}
+
+/// Changes the conditions alone, for when the counts cannot be worked out.
+pub(super) async fn only(hub: &Hub, app: &Application, verdict: &Verdict) -> kube::Result<()> {
+    // The pass may have written to it since it began.
+    let current = hub.applications.get(&Key::of(&app.metadata)).and_then(Result::ok);
+    let app =
+        current.as_deref().filter(|current| current.metadata.generation == app.metadata.generation).unwrap_or(app);
+    let mut new = app.status.clone().unwrap_or_default();
+    new.conditions.judge(app.metadata.generation, verdict, Timestamp::now());
+    status::write(hub, &hub.applications, app, app.status.as_ref(), &new).await
+}
+
+fn application_status(
+    hub: &Hub,
+    app: &Application,
+    ledger: &Ledger,
+    findings: Findings,
+    now: Timestamp,
+) -> ApplicationStatus {
+    let revision = ledger.newest().map(|content| content.number);
+    let mut tally = Tally::of(ledger.decisions.values().map(|decision| {
+        let outlook =
+            decision.outlook_on(ledger::cluster(hub, &decision.name).as_deref(), ledger.progress.get(&decision.name));
+        let behind = outlook.state == ClusterState::Ready && Some(decision.revision) != revision;
+        let withheld = || Outlook {
+            state: ClusterState::Pending,
+            message: format!("kept at revision {}", decision.revision),
+            since: None,
+        };
+        (decision, if behind { withheld() } else { outlook })
+    }));
+    if let Some(Ok(chosen)) = findings.scheduled {
+        // While nothing is sent, a cluster can be chosen and have no decision.
+        tally.counts.desired = tally.counts.desired.max(chosen.try_into().unwrap_or(i32::MAX));
+    }
+    let verdict = findings.obstacle.unwrap_or_else(|| match tally.verdict() {
+        verdict if !app.spec.suspend || verdict.standing == Standing::Ready => verdict,
+        verdict => Standing::Idle
+            .because("Suspended", format!("nothing is sent while spec.suspend is true; {}", verdict.message)),
+    });
+    let mut conditions = app.status.clone().unwrap_or_default().conditions;
+    conditions.judge(app.metadata.generation, &verdict, now);
+    match findings.scheduled {
+        Some(Ok(chosen)) => conditions.set(
+            Application::SCHEDULED,
+            Some(true),
+            "Placed",
+            &format!("{} chosen", counted(chosen, "cluster")),
+            now,
+        ),
+        Some(Err(verdict)) => {
+            conditions.set(Application::SCHEDULED, Some(false), verdict.reason, &verdict.message, now)
+        }
+        None => {}
+    }
+    ApplicationStatus { conditions, revision, clusters: Some(tally.counts), problems: tally.problems }
+}
+
+fn slice_status(slice: &Delivery, ledger: &Ledger, now: Timestamp) -> DeliveryStatus {
+    let progress = |decision: &Decision| ledger.progress.get(&decision.name);
+    let mut verdict =
+        Tally::of(slice.spec.clusters.iter().map(|decision| (decision, decision.outlook(progress(decision)))))
+            .verdict();
+    // The Application is what stalls, and warns.
+    if verdict.standing == Standing::Stalled {
+        verdict.standing = Standing::Idle;
+    }
+    let mut conditions = slice.status.clone().unwrap_or_default().conditions;
+    conditions.judge(slice.metadata.generation, &verdict, now);
+    DeliveryStatus { conditions, clusters: slice.spec.clusters.iter().filter_map(progress).cloned().collect() }
+}
+
+/// Many clusters' outlooks, in a bounded size.
+struct Tally {
+    counts: ClusterCounts,
+    /// Of the clusters that are leaving, those that can be reached.
+    departing: usize,
+    problems: Vec<Problem>,
+    /// The worst among the chosen clusters.
+    worst: Option<Problem>,
+}
+
+impl Tally {
+    fn of<'a>(outlooks: impl Iterator<Item = (&'a Decision, Outlook)>) -> Self {
+        let (mut counts, mut departing, mut problems) = (ClusterCounts::default(), 0, Vec::new());
+        for (decision, Outlook { state, message, .. }) in outlooks {
+            if decision.leaving {
+                counts.leaving += 1;
+                departing += usize::from(state != ClusterState::Unknown);
+            } else {
+                counts.desired += 1;
+                counts.ready += i32::from(state == ClusterState::Ready);
+                counts.failed += i32::from(state == ClusterState::Failed);
+                counts.unknown += i32::from(state == ClusterState::Unknown);
+            }
+            if state != ClusterState::Ready {
+                problems.push((decision.leaving, Problem { cluster: decision.name.clone(), state, message }));
+            }
+        }
+        problems.sort_by_key(|(leaving, problem)| (*leaving, problem.state));
+        let worst = problems.first().filter(|(leaving, _)| !leaving).map(|(_, problem)| problem.clone());
+        Self {
+            counts,
+            departing,
+            worst,
+            problems: problems.into_iter().take(MAX_PROBLEMS).map(|(_, problem)| problem).collect(),
+        }
+    }
+
+    fn verdict(&self) -> Verdict {
+        let ClusterCounts { desired, ready, .. } = self.counts;
+        let summary = format!("{ready} of {} ready", counted(desired.unsigned_abs() as usize, "cluster"));
+        let Some(Problem { cluster, state, message }) = &self.worst else {
+            return match self.departing {
+                _ if ready < desired => Standing::Reconciling.because("Progressing", summary),
+                0 => Standing::Ready.because("Healthy", summary),
+                count => Standing::Settling
+                    .because("Leaving", format!("{summary}; still leaving {}", counted(count, "cluster"))),
+            };
+        };
+        let message = if message.is_empty() { summary } else { format!("{summary}; {cluster}: {message}") };
+        match state {
+            ClusterState::Failed => Standing::Stalled.because("ClusterFailed", message),
+            ClusterState::Unknown => Standing::Reconciling.because("ClusterUnreachable", message),
+            _ => Standing::Reconciling.because("Progressing", message),
+        }
+    }
+}

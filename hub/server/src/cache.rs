@@ -1,0 +1,289 @@
+//! The hub's view of one kind.
+//!
+//! It differs from kube's reflector in three ways that the rules need. It says when it cannot be trusted. An object that
+//! does not decode stays in it, as an error, so it is never taken for deleted. And it takes in the answers to the hub's
+//! own writes, so a controller never acts twice on the same news.
+
+use std::{
+    collections::BTreeMap,
+    fmt::{self, Debug},
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use atoll_proto::wire::AppKey;
+use atoll_service::{Change, Watermark, follow};
+use kube::{
+    Api, Resource,
+    api::{ObjectMeta, PartialObjectMeta},
+    core::{DeserializeGuard, error_boundary::InvalidObject},
+    runtime::{
+        reflector::{Store, store::Writer},
+        watcher::{self, Event},
+    },
+};
+use parking_lot::{Mutex, RwLock};
+use serde::de::DeserializeOwned;
+use tokio::time::Instant;
+
+use crate::hub::Hub;
+
+/// A watch has to start again now and then. Only one that fails for this long is trouble.
+const TROUBLE_AFTER: Duration = Duration::from_secs(3);
+
+pub(crate) trait Kind:
+    Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static
+{
+}
+impl<K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static> Kind for K {}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Key {
+    /// Empty for a cluster-scoped object.
+    pub(crate) namespace: String,
+    pub(crate) name: String,
+}
+
+pub(crate) type Entry<K> = Result<Arc<K>, Arc<InvalidObject>>;
+
+/// One object's change, with the versions that decode.
+pub(crate) struct Edit<'a, K> {
+    pub(crate) key: &'a Key,
+    pub(crate) old: Option<&'a K>,
+    pub(crate) new: Option<&'a K>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
+pub(crate) enum Unreadable {
+    #[error("{0} have not been read yet")]
+    Loading(String),
+    #[error("{0} cannot be read: {1}")]
+    Failing(String, String),
+}
+
+pub(crate) struct Cache<K: Kind> {
+    state: RwLock<State<K>>,
+    /// Held over a change and its trigger, so that triggers come in the order of the changes. It holds the names
+    /// alone, for kube's controller.
+    names: Mutex<Writer<PartialObjectMeta<K>>>,
+    hub: Weak<Hub>,
+    trigger: fn(&Hub, Edit<'_, K>),
+}
+
+struct State<K> {
+    objects: BTreeMap<Key, Entry<K>>,
+    watched: Watermark,
+    listed: bool,
+    failing_since: Option<Instant>,
+    trouble: Option<String>,
+}
+
+impl<K: Kind> Cache<K> {
+    pub(crate) fn new(hub: &Weak<Hub>, trigger: fn(&Hub, Edit<'_, K>)) -> Self {
+        let mut names = Writer::default();
+        names.apply_watcher_event(&Event::InitDone);
+        let state = State {
+            objects: BTreeMap::new(),
+            watched: Watermark::default(),
+            listed: false,
+            failing_since: None,
+            trouble: None,
+        };
+        Self { state: RwLock::new(state), names: Mutex::new(names), hub: hub.clone(), trigger }
+    }
+
+    /// Keeps the cache current, and calls `health_changed` when what [`Self::health`] says does.
+    pub(crate) async fn run(
+        &self,
+        api: Api<DeserializeGuard<K>>,
+        config: watcher::Config,
+        health_changed: impl Fn(),
+    ) -> ! {
+        let keep = |object: DeserializeGuard<K>| object.0.map(trim).map_err(Arc::new);
+        let handle = |change| {
+            let before = self.health();
+            self.take(change);
+            if self.health() != before {
+                health_changed();
+            }
+        };
+        follow(api, config.page_size(200), keep, handle).await
+    }
+
+    pub(crate) fn health(&self) -> Result<(), Unreadable> {
+        let state = self.state.read();
+        match &state.trouble {
+            Some(why) => Err(Unreadable::Failing(K::plural(&()).into_owned(), why.clone())),
+            None => self.loaded_in(&state),
+        }
+    }
+
+    /// Whether there has been a whole list, however long ago.
+    pub(crate) fn loaded(&self) -> Result<(), Unreadable> {
+        self.loaded_in(&self.state.read())
+    }
+
+    pub(crate) fn get(&self, key: &Key) -> Option<Entry<K>> {
+        self.state.read().objects.get(key).cloned()
+    }
+
+    pub(crate) fn all(&self) -> Vec<Entry<K>> {
+        self.state.read().objects.values().cloned().collect()
+    }
+
+    pub(crate) fn keys(&self) -> Vec<Key> {
+        self.state.read().objects.keys().cloned().collect()
+    }
+
+    /// Those in the key's namespace whose names begin with its name.
+    pub(crate) fn starting_with(&self, start: &Key) -> Vec<(Key, Entry<K>)> {
+        let state = self.state.read();
+        let within = |(key, _): &(&Key, _)| key.namespace == start.namespace && key.name.starts_with(&start.name);
+        state.objects.range(start..).take_while(within).map(|(key, entry)| (key.clone(), entry.clone())).collect()
+    }
+
+    /// Those named `NAME-NUMBER` after an application, by number.
+    pub(crate) fn numbered<N: Ord + std::str::FromStr>(&self, app: &Key) -> BTreeMap<N, Entry<K>> {
+        let start = app.sibling(format!("{}-", app.name));
+        let number =
+            |key: &Key| Some(&key.name[start.name.len()..]).filter(|digits| !digits.starts_with('-'))?.parse().ok();
+        self.starting_with(&start).into_iter().filter_map(|(key, entry)| Some((number(&key)?, entry))).collect()
+    }
+
+    /// Takes in what the API server has just answered, unless the watch has already brought something later.
+    pub(crate) fn note(&self, object: K) -> Arc<K> {
+        let object = trim(object);
+        let mut names = self.names.lock();
+        if Watermark::of(object.meta()) > self.state.read().watched {
+            self.put(&mut names, Ok(object.clone()));
+        }
+        object
+    }
+
+    /// Drops an object that the hub has just deleted. The watch may yet bring an older version, and then the deletion.
+    pub(crate) fn note_deleted(&self, key: &Key) {
+        self.set(&mut self.names.lock(), key, None);
+    }
+
+    pub(crate) fn names(&self) -> Store<PartialObjectMeta<K>> {
+        self.names.lock().as_reader()
+    }
+
+    fn loaded_in(&self, state: &State<K>) -> Result<(), Unreadable> {
+        if state.listed { Ok(()) } else { Err(Unreadable::Loading(K::plural(&()).into_owned())) }
+    }
+
+    fn take(&self, change: Change<Entry<K>>) {
+        let mut names = self.names.lock();
+        match change {
+            Change::Listed(entries) => {
+                let watched = entries.iter().map(mark).max().unwrap_or_default();
+                let listed: BTreeMap<_, _> =
+                    entries.into_iter().map(|entry| (Key::of(metadata(&entry)), entry)).collect();
+                for gone in self.keys().iter().filter(|key| !listed.contains_key(key)) {
+                    self.set(&mut names, gone, None);
+                }
+                for (key, entry) in listed {
+                    if self.get(&key).is_none_or(|known| mark(&known) != mark(&entry)) {
+                        self.set(&mut names, &key, Some(entry));
+                    }
+                }
+                let mut state = self.state.write();
+                (state.watched, state.listed, state.failing_since, state.trouble) = (watched, true, None, None);
+            }
+            Change::Applied(entry) => {
+                self.state.write().watched = mark(&entry);
+                self.put(&mut names, entry);
+            }
+            Change::Deleted(entry) => {
+                self.state.write().watched = mark(&entry);
+                let key = Key::of(metadata(&entry));
+                if self.get(&key).is_some_and(|known| mark(&known) <= mark(&entry)) {
+                    self.set(&mut names, &key, None);
+                }
+            }
+            Change::Failed(why) => {
+                tracing::warn!(kind = %K::plural(&()), "cannot watch: {why}");
+                let mut state = self.state.write();
+                if state.failing_since.get_or_insert_with(Instant::now).elapsed() >= TROUBLE_AFTER {
+                    state.trouble.get_or_insert(why);
+                }
+            }
+        }
+    }
+
+    fn put(&self, names: &mut Writer<PartialObjectMeta<K>>, entry: Entry<K>) {
+        let key = Key::of(metadata(&entry));
+        if self.get(&key).is_none_or(|known| mark(&known) < mark(&entry)) {
+            self.set(names, &key, Some(entry));
+        }
+    }
+
+    fn set(&self, names: &mut Writer<PartialObjectMeta<K>>, key: &Key, new: Option<Entry<K>>) {
+        let stub = || PartialObjectMeta { types: None, metadata: key.metadata(), _phantom: std::marker::PhantomData };
+        let old = match &new {
+            Some(entry) => self.state.write().objects.insert(key.clone(), entry.clone()),
+            None => self.state.write().objects.remove(key),
+        };
+        match (&old, &new) {
+            (None, Some(_)) => names.apply_watcher_event(&Event::Apply(stub())),
+            (_, None) => names.apply_watcher_event(&Event::Delete(stub())),
+            _ => {}
+        }
+        if let Some(hub) = self.hub.upgrade() {
+            (self.trigger)(&hub, Edit { key, old: decoded(&old), new: decoded(&new) });
+        }
+    }
+}
+
+fn decoded<K>(entry: &Option<Entry<K>>) -> Option<&K> {
+    entry.as_ref()?.as_deref().ok()
+}
+
+fn trim<K: Kind>(mut object: K) -> Arc<K> {
+    object.meta_mut().managed_fields = None;
+    Arc::new(object)
+}
+
+fn metadata<K: Kind>(entry: &Entry<K>) -> &ObjectMeta {
+    entry.as_ref().map_or_else(|invalid| &invalid.metadata, |object| object.meta())
+}
+
+fn mark<K: Kind>(entry: &Entry<K>) -> Watermark {
+    Watermark::of(metadata(entry))
+}
+
+impl Key {
+    pub(crate) fn new(namespace: impl Into<String>, name: impl Into<String>) -> Self {
+        Self { namespace: namespace.into(), name: name.into() }
+    }
+
+    pub(crate) fn global(name: impl Into<String>) -> Self {
+        Self::new("", name)
+    }
+
+    pub(crate) fn of(metadata: &ObjectMeta) -> Self {
+        Self::new(metadata.namespace.clone().unwrap_or_default(), metadata.name.clone().unwrap_or_default())
+    }
+
+    pub(crate) fn sibling(&self, name: impl Into<String>) -> Self {
+        Self::new(&self.namespace, name)
+    }
+
+    pub(crate) fn metadata(&self) -> ObjectMeta {
+        let namespace = Some(self.namespace.clone()).filter(|namespace| !namespace.is_empty());
+        ObjectMeta { namespace, name: Some(self.name.clone()), ..ObjectMeta::default() }
+    }
+}
+
+impl From<&AppKey> for Key {
+    fn from(app: &AppKey) -> Self {
+        Self::new(&app.namespace, &app.name)
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.namespace.is_empty() { f.write_str(&self.name) } else { write!(f, "{}/{}", self.namespace, self.name) }
+    }
+}

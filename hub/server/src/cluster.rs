@@ -1,0 +1,131 @@
+//! The Cluster controller: it writes what the stream knows of a cluster, but only when that has really changed.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use atoll_api::{Capacity, Cluster, ClusterSpec, ClusterStatus, Standing};
+use atoll_expr::Quantity;
+use atoll_gateway::Presence;
+use atoll_proto::wire::{Resources, Topology};
+use atoll_service::{clip, sample};
+use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
+
+use crate::{controller::Outcome, hub::Hub, status};
+
+const MAX_UNCLAIMED: usize = 50;
+
+pub(crate) async fn reconcile(hub: Arc<Hub>, cluster: Arc<Cluster>) -> Outcome {
+    let presence = hub.fleet.presence(&cluster.name_any().parse()?);
+    // A stream that ends is usually back in a moment, and a hub that has just started has heard from nobody.
+    let patience = match &presence {
+        Some(presence) if presence.connected => None,
+        Some(presence) => hub.settings.silent_after.checked_sub(presence.last_heard.elapsed()),
+        None => hub.settings.grace.checked_sub(hub.started.elapsed()),
+    };
+    let verdict = match &presence {
+        _ if cluster.agent_key().is_none() => {
+            Standing::Idle.because("NotJoined", format!("no agent has joined; run `atoll join {}`", cluster.name_any()))
+        }
+        _ if patience.is_some() && cluster.is_ready() => return Ok(patience),
+        Some(Presence { connected: true, facts, .. }) if facts.problem.is_empty() => {
+            Standing::Ready.because("Connected", "the agent is connected")
+        }
+        Some(Presence { connected: true, facts, .. }) => Standing::Reconciling
+            .because("ApiUnreachable", format!("the agent cannot read its cluster: {}", clip(&facts.problem, 400))),
+        // Its agent has just been given a certificate, and is dialling again with it.
+        None if has_just_joined(&cluster, &hub) => return Ok(Some(hub.settings.silent_after)),
+        _ => Standing::Reconciling.because("Unreachable", "the agent is not connected; what it holds keeps running"),
+    };
+    let now = Timestamp::now();
+    let mut next = cluster.status.clone().unwrap_or_default();
+    next.conditions.judge(cluster.metadata.generation, &verdict, now);
+    if let Some(presence) = presence {
+        observe(&mut next, &cluster.spec, presence, now);
+    }
+    status::write(&hub, &hub.clusters, &cluster, cluster.status.as_ref(), &next).await?;
+    Ok(None)
+}
+
+fn has_just_joined(cluster: &Cluster, hub: &Hub) -> bool {
+    let age = cluster.creation_timestamp().map(|created| Timestamp::now().duration_since(created.0));
+    age.is_some_and(|age| age.unsigned_abs() < hub.settings.silent_after)
+}
+
+fn observe(
+    status: &mut ClusterStatus,
+    spec: &ClusterSpec,
+    Presence { facts, unclaimed, .. }: Presence,
+    now: Timestamp,
+) {
+    status.unclaimed = unclaimed.iter().take(MAX_UNCLAIMED).map(|app| clip(&app.to_string(), 127)).collect();
+    status.agent_version = Some(clip(&facts.agent_version, 64));
+    if !facts.kubernetes_version.is_empty() {
+        status.kubernetes_version = Some(clip(&facts.kubernetes_version, 64));
+    }
+    if let Some((allocatable, free)) = facts.allocatable.zip(facts.free)
+        && (has_moved(status.allocatable.as_ref(), allocatable, allocatable)
+            || has_moved(status.free.as_ref(), free, allocatable))
+    {
+        (status.nodes, status.allocatable, status.free) =
+            (Some(facts.nodes), Some(written(allocatable)), Some(written(free)));
+    }
+    if let Some(nodes) = facts.topology {
+        let differences = differences(spec, &nodes);
+        let reason = if differences.is_empty() { "AsDeclared" } else { "NodesDiffer" };
+        status.conditions.set(
+            Cluster::TOPOLOGY_MATCHES,
+            Some(differences.is_empty()),
+            reason,
+            &differences.join("; "),
+            now,
+        );
+    }
+}
+
+/// Whether any amount differs from what was written by more than a tenth of the cluster.
+fn has_moved(written: Option<&Capacity>, now: Resources, whole: Resources) -> bool {
+    let moved = |written: &str, amount: fn(Quantity) -> i64, now: i64, whole: i64| {
+        !written.parse().is_ok_and(|before| amount(before).abs_diff(now.max(0)) <= whole.unsigned_abs() / 10)
+    };
+    written.is_none_or(|written| {
+        moved(&written.cpu, Quantity::millis, now.cpu_millis, whole.cpu_millis)
+            || moved(&written.memory, Quantity::units, now.memory_bytes, whole.memory_bytes)
+            || moved(&written.pods, Quantity::units, now.pods, whole.pods)
+    })
+}
+
+fn written(amounts: Resources) -> Capacity {
+    Capacity {
+        cpu: Quantity::from_millis(amounts.cpu_millis).decimal(),
+        memory: Quantity::from_units(amounts.memory_bytes).binary(),
+        pods: Quantity::from_units(amounts.pods).decimal(),
+    }
+}
+
+/// Where the nodes contradict the spec. The provider is left out, as admins name it as they please.
+fn differences(spec: &ClusterSpec, nodes: &Topology) -> Vec<String> {
+    let mut differences = Vec::new();
+    if !nodes.region.is_empty() && spec.region.as_ref() != Some(&nodes.region) {
+        differences.push(format!("the nodes are in the region {}, which is not spec.region", clip(&nodes.region, 63)));
+    }
+    if !nodes.zones.is_empty() && BTreeSet::from_iter(&nodes.zones) != BTreeSet::from_iter(&spec.zones) {
+        differences
+            .push(format!("the nodes are in the zones {}, which are not spec.zones", sample(&nodes.zones, ", ")));
+    }
+    differences
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn capacity_is_written_again_only_when_it_has_moved_by_a_tenth_of_the_cluster() {
+        let whole = Resources { cpu_millis: 64_000, memory_bytes: 256 << 30, pods: 440 };
+        let before = written(whole);
+        assert!(has_moved(None, whole, whole));
+        assert!(!has_moved(Some(&before), Resources { cpu_millis: 58_000, pods: 400, ..whole }, whole));
+        assert!(has_moved(Some(&before), Resources { cpu_millis: 57_000, ..whole }, whole));
+        assert!(has_moved(Some(&before), Resources { memory_bytes: 200 << 30, ..whole }, whole));
+    }
+}

@@ -1,0 +1,142 @@
+//! What every controller does alike: queueing, retrying, finalizers, and objects that do not decode.
+
+use std::{
+    collections::HashMap,
+    convert::Infallible,
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
+
+use atoll_service::{
+    Backoff, Inbox, describe,
+    metrics::{self, IntCounterVec},
+    tolerate,
+};
+use futures::StreamExt;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::{
+    Api, ResourceExt,
+    api::{PartialObjectMeta, Patch, PatchParams},
+    core::{Request, Status},
+    runtime::{
+        Controller,
+        controller::{Action, Config},
+        reflector::ObjectRef,
+    },
+};
+use parking_lot::Mutex;
+use serde_json::json;
+
+use crate::{
+    cache::{Cache, Key, Kind},
+    hub::Hub,
+    status,
+};
+
+const CONCURRENCY: u16 = 8;
+pub(crate) const FINALIZER: &str = "atoll.dev/hub";
+
+static RECONCILES: LazyLock<IntCounterVec> =
+    LazyLock::new(|| metrics::counter("atoll_hub_reconciles_total", "Objects looked at.", &["kind", "result"]));
+
+/// When to look again, if nothing changes before then.
+pub(crate) type Outcome = anyhow::Result<Option<Duration>>;
+
+/// Reconciles each object that is posted to the queue, one pass at a time for each.
+pub(crate) async fn run<K: Kind, F: Future<Output = Outcome> + Send + 'static>(
+    hub: Arc<Hub>,
+    cache: fn(&Hub) -> &Cache<K>,
+    queue: Arc<Inbox<Key>>,
+    reconcile: fn(Arc<Hub>, Arc<K>) -> F,
+) -> anyhow::Result<()> {
+    let failures = Arc::new(Mutex::new(HashMap::<Key, Backoff>::new()));
+    let pass = move |name: Arc<PartialObjectMeta<K>>, hub: Arc<Hub>| {
+        let (key, failures) = (Key::of(&name.metadata), failures.clone());
+        async move {
+            let outcome = match cache(&hub).get(&key) {
+                Some(Ok(object)) => reconcile(hub, object).await,
+                Some(Err(invalid)) => status::stall_undecodable::<K>(&hub, &invalid).await.map(|()| None),
+                None => Ok(None),
+            };
+            let mut backoff = failures
+                .lock()
+                .remove(&key)
+                .unwrap_or(Backoff::new(Duration::from_millis(50), Duration::from_secs(30)));
+            let kind = K::kind(&());
+            let (result, again) = match outcome {
+                Ok(again) => ("ok", again),
+                Err(error) => {
+                    let delay = backoff.next_delay();
+                    failures.lock().insert(key.clone(), backoff);
+                    if is_stale(&error) {
+                        ("stale", Some(delay))
+                    } else {
+                        tracing::warn!(%kind, object = %key, "will try again: {}", describe(&*error));
+                        ("error", Some(delay))
+                    }
+                }
+            };
+            RECONCILES.with_label_values(&[&*kind, result]).inc();
+            Ok::<_, Infallible>(again.map_or_else(Action::await_change, Action::requeue))
+        }
+    };
+    let posted = queue.stream().map(|key| {
+        let reference = ObjectRef::new(&key.name);
+        if key.namespace.is_empty() { reference } else { reference.within(&key.namespace) }
+    });
+    Controller::for_stream(futures::stream::pending(), cache(&hub).names())
+        .with_config(Config::default().concurrency(CONCURRENCY))
+        .reconcile_on(posted)
+        .run(pass, |_, never, _| match *never {}, hub)
+        .for_each(async |_| {})
+        .await;
+    anyhow::bail!("the {} controller stopped", K::kind(&()))
+}
+
+/// Whether a write failed only because the cache had yet to hear of a change.
+pub(crate) fn is_stale(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == 409 || status.code == 404)
+}
+
+/// The collection that an object of any scope is in.
+pub(crate) fn collection<K: Kind>(key: &Key) -> Request {
+    Request::new(K::url_path(&(), Some(&*key.namespace).filter(|namespace| !namespace.is_empty())))
+}
+
+/// Adds the hub's finalizer, and gives the object as it then is.
+pub(crate) async fn hold<K: Kind>(hub: &Hub, cache: &Cache<K>, object: Arc<K>) -> kube::Result<Arc<K>> {
+    if is_held(&*object) {
+        return Ok(object);
+    }
+    let finalizers = object.finalizers().iter().map(String::as_str).chain([FINALIZER]).collect();
+    Ok(cache.note(set_finalizers(hub, &*object, finalizers).await?))
+}
+
+/// Takes the hub's finalizer off.
+pub(crate) async fn release<K: Kind>(hub: &Hub, cache: &Cache<K>, object: &K) -> kube::Result<()> {
+    if is_held(object) {
+        let finalizers = object.finalizers().iter().map(String::as_str).filter(|name| *name != FINALIZER).collect();
+        tolerate(set_finalizers(hub, object, finalizers).await, Status::is_not_found)?.map(|object| cache.note(object));
+    }
+    Ok(())
+}
+
+pub(crate) fn is_held<K: Kind>(object: &K) -> bool {
+    object.finalizers().iter().any(|name| name == FINALIZER)
+}
+
+/// Whether the kind itself is being deleted, which to a watch looks just like a user deleting each object. It is read
+/// from the API server, since a cache of definitions could be behind that of the objects.
+pub(crate) async fn is_being_uninstalled<K: Kind>(hub: &Hub) -> kube::Result<bool> {
+    let name = format!("{}.{}", K::plural(&()), K::group(&()));
+    let definition = Api::<CustomResourceDefinition>::all(hub.client.clone()).get_metadata_opt(&name).await?;
+    Ok(definition.is_none_or(|definition| definition.metadata.deletion_timestamp.is_some()))
+}
+
+async fn set_finalizers<K: Kind>(hub: &Hub, object: &K, finalizers: Vec<&str>) -> kube::Result<K> {
+    let key = Key::of(object.meta());
+    let patch =
+        Patch::Merge(json!({"metadata": {"resourceVersion": object.resource_version(), "finalizers": finalizers}}));
+    let request = collection::<K>(&key).patch(&key.name, &PatchParams::default(), &patch);
+    hub.client.request(request.map_err(kube::Error::BuildRequest)?).await
+}

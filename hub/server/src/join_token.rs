@@ -1,0 +1,108 @@
+//! The JoinToken controller: it issues each token's Secret, and says whether the token can still be used.
+
+use std::{sync::Arc, time::Duration};
+
+use atoll_api::{JoinToken, JoinTokenStatus, SecretRef, Standing, Verdict, whole_seconds};
+use atoll_service::{counted, tolerate};
+use k8s_openapi::{api::core::v1::Service, jiff::Timestamp};
+use kube::{Api, ResourceExt, api::DeleteParams, core::Status};
+
+use crate::{
+    controller::{self, Outcome},
+    hub::Hub,
+    invitation::{self, Invitation},
+    status,
+};
+
+const SERVICE: &str = "atoll-hub";
+/// How long a token that `atoll join` made is kept after it expires, so that a late agent is told why it is refused.
+const LINGER: Duration = Duration::from_secs(24 * 3600);
+
+pub(crate) async fn reconcile(hub: Arc<Hub>, token: Arc<JoinToken>) -> Outcome {
+    let name = token.name_any();
+    if token.metadata.deletion_timestamp.is_some() {
+        let deleted =
+            invitation::secrets(&hub).delete(&invitation::secret_of(&hub, &name).name, &DeleteParams::default()).await;
+        tolerate(deleted, Status::is_not_found)?;
+        controller::release(&hub, &hub.tokens, &token).await?;
+        return Ok(None);
+    }
+    if hub.invitations.health().is_err() {
+        return Ok(None);
+    }
+    let token = controller::hold(&hub, &hub.tokens, token).await?;
+    let now = Timestamp::now();
+    let mut next = token.status.clone().unwrap_or_default();
+    let (verdict, again) = judge(&hub, &token, &mut next, now).await?;
+    next.conditions.judge(token.metadata.generation, &verdict, now);
+    status::write(&hub, &hub.tokens, &token, token.status.as_ref(), &next).await?;
+
+    let lingered = next
+        .expires_at
+        .is_some_and(|expiry| now.duration_since(expiry.0).try_into().is_ok_and(|past: Duration| past >= LINGER));
+    if lingered && token.metadata.generate_name.is_some() {
+        Api::<JoinToken>::all(hub.client.clone()).delete(&name, &DeleteParams::default()).await?;
+    }
+    Ok(Some(again))
+}
+
+async fn judge(
+    hub: &Hub,
+    token: &JoinToken,
+    status: &mut JoinTokenStatus,
+    now: Timestamp,
+) -> anyhow::Result<(Verdict, Duration)> {
+    let name = token.name_any();
+    let mut found = Invitation::find(hub, &name);
+    let unissued_expiry = invitation::expiry(token.creation_timestamp().map_or(now, |time| time.0), token);
+    let expiry = found.as_ref().map_or(unissued_expiry, |invitation| invitation.expiry(token));
+    let uses = found.as_ref().map(|invitation| invitation.uses).or(status.uses).unwrap_or(0);
+    let left = Duration::try_from(expiry.duration_since(now)).ok();
+    (status.uses, status.expires_at) = (Some(uses), Some(whole_seconds(expiry)));
+    if uses >= token.spec.max_uses {
+        let verdict = Standing::Idle.because("Spent", format!("{} joined with it", counted(uses as usize, "cluster")));
+        return Ok((verdict, LINGER));
+    }
+    let Some(left) = left else {
+        return Ok((Standing::Idle.because("Expired", "its time has run out; make another with `atoll join`"), LINGER));
+    };
+    let addresses = gateway_addresses(hub).await?;
+    if addresses.is_empty() {
+        let message = format!(
+            "agents would not know where to dial: the Service {}/{SERVICE} has no load balancer address, and the hub was not given --gateway-addresses",
+            hub.settings.namespace
+        );
+        return Ok((Standing::Stalled.because("NoGatewayAddress", message), left.min(Duration::from_secs(2))));
+    }
+    match &found {
+        Some(invitation) => invitation.refresh(hub, &name, &addresses).await?,
+        None => {
+            Invitation::issue(hub, &name, &addresses, uses).await?;
+            found = Invitation::find(hub, &name);
+            status.expires_at = Some(whole_seconds(found.map_or(expiry, |invitation| invitation.expiry(token))));
+        }
+    }
+    let secret = invitation::secret_of(hub, &name);
+    let message = format!("the token is in the Secret {secret}");
+    status.secret_ref = Some(SecretRef { namespace: secret.namespace, name: secret.name });
+    Ok((Standing::Ready.because("Issued", message), left.min(Duration::from_secs(300))))
+}
+
+async fn gateway_addresses(hub: &Hub) -> kube::Result<Vec<String>> {
+    if !hub.settings.gateway_addresses.is_empty() {
+        return Ok(hub.settings.gateway_addresses.clone());
+    }
+    let service = Api::<Service>::namespaced(hub.client.clone(), &hub.settings.namespace)
+        .get_opt(SERVICE)
+        .await?
+        .unwrap_or_default();
+    let ports = service.spec.and_then(|spec| spec.ports).unwrap_or_default();
+    let Some(port) = ports.iter().find(|port| port.name.as_deref() == Some("gateway")) else { return Ok(Vec::new()) };
+    let ingress = service.status.and_then(|status| status.load_balancer?.ingress).unwrap_or_default();
+    let hosts = ingress.into_iter().filter_map(|ingress| ingress.hostname.or(ingress.ip));
+    Ok(hosts
+        .map(
+            |host| if host.contains(':') { format!("[{host}]:{}", port.port) } else { format!("{host}:{}", port.port) },
+        )
+        .collect())
+}

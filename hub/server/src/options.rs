@@ -1,0 +1,52 @@
+//! The hub's flags.
+
+use std::{net::SocketAddr, time::Duration};
+
+use atoll_service::{ServiceOptions, positive_duration};
+
+/// Places applications on the clusters of a fleet.
+#[derive(Clone, Debug, clap::Parser)]
+#[command(name = "atoll-hub", version)]
+pub struct Options {
+    #[command(flatten)]
+    pub(crate) settings: Settings,
+    #[command(flatten)]
+    pub(crate) service: ServiceOptions,
+}
+
+#[derive(Clone, Debug, clap::Args)]
+pub(crate) struct Settings {
+    /// The hub's own namespace, for its CA, join tokens and content
+    #[arg(long, env = "ATOLL_NAMESPACE", default_value = atoll_api::HUB_NAMESPACE)]
+    pub(crate) namespace: String,
+    /// Where to listen for agents
+    #[arg(long, env = "ATOLL_GATEWAY_LISTEN", value_name = "ADDRESS", default_value = "127.0.0.1:9443")]
+    pub(crate) gateway_listen: SocketAddr,
+    /// Where agents reach the gateway [default: the load balancer of the Service atoll-hub]
+    #[arg(long, env = "ATOLL_GATEWAY_ADDRESSES", value_name = "HOST:PORT", value_delimiter = ',', value_parser = host_and_port)]
+    pub(crate) gateway_addresses: Vec<String>,
+    /// The image in the agent's manifests
+    #[arg(long, env = "ATOLL_AGENT_IMAGE", value_name = "IMAGE", default_value = crate::invitation::DEFAULT_IMAGE)]
+    pub(crate) agent_image: String,
+    /// How often each end of a quiet stream speaks
+    #[arg(long, env = "ATOLL_HEARTBEAT", value_name = "DURATION", default_value = "5s", value_parser = positive_duration)]
+    pub(crate) heartbeat: Duration,
+    /// How long a cluster may say nothing before it counts as unreachable
+    #[arg(long, env = "ATOLL_SILENT_AFTER", value_name = "DURATION", default_value = "15s", value_parser = positive_duration)]
+    pub(crate) silent_after: Duration,
+    /// How long agents get to reconnect to a hub that has just started
+    #[arg(long, env = "ATOLL_GRACE", value_name = "DURATION", default_value = "30s", value_parser = positive_duration)]
+    pub(crate) grace: Duration,
+    /// How long content and uploads are kept once nothing refers to them
+    #[arg(long, env = "ATOLL_COLLECT_AFTER", value_name = "DURATION", default_value = "1h", value_parser = positive_duration)]
+    pub(crate) collect_after: Duration,
+}
+
+fn host_and_port(text: &str) -> Result<String, &'static str> {
+    match text.rsplit_once(':') {
+        Some((host, port)) if !host.is_empty() && !host.contains('/') && port.parse::<u16>().is_ok() => {
+            Ok(text.to_owned())
+        }
+        _ => Err("expected HOST:PORT, such as hub.example.com:443"),
+    }
+}

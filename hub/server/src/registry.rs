@@ -1,0 +1,47 @@
+//! What the gateway asks of the hub.
+
+use atoll_api::ClusterName;
+use atoll_gateway::{Applicant, Peer, Refusal, Registry};
+use atoll_proto::{Bundle, Digest, ShelfError};
+use atoll_service::describe;
+
+use crate::{admission, cache::Key, content, hub::Hub};
+
+impl Registry for Hub {
+    async fn admit(&self, applicant: Applicant) -> Result<ClusterName, Refusal> {
+        admission::admit(self, applicant).await
+    }
+
+    fn recognise(&self, Peer { cluster, key }: &Peer) -> Result<(), Refusal> {
+        // Before the Deliveries are read, all that an agent holds would look unclaimed.
+        self.clusters
+            .loaded()
+            .and(self.deliveries.loaded())
+            .map_err(|trouble| Refusal::Unavailable(trouble.to_string()))?;
+        match self.clusters.get(&Key::global(cluster.as_str())) {
+            Some(Ok(record)) if record.agent_key().and_then(|joined| joined.parse().ok()) == Some(*key) => Ok(()),
+            Some(Ok(_)) => {
+                Err(Refusal::Denied(format!("this is not the key that joined as {cluster}; run `atoll join` again")))
+            }
+            Some(Err(_)) => Err(Refusal::Unavailable(format!("the hub cannot read the Cluster {cluster}"))),
+            None => Err(Refusal::Denied(format!(
+                "there is no Cluster {cluster}; restore it, or run `atoll join {cluster}` again"
+            ))),
+        }
+    }
+
+    async fn content(&self, digest: Digest) -> Result<Bundle, Refusal> {
+        content::load(self, digest).await.map_err(|error| match error {
+            ShelfError::Api(error) => Refusal::Unavailable(describe(&error)),
+            lost => Refusal::Missing(format!("the hub has lost the content: {lost}")),
+        })
+    }
+
+    fn epoch(&self) -> i64 {
+        self.epoch.current()
+    }
+
+    async fn surpass(&self, epoch: i64) -> Result<(), Refusal> {
+        self.epoch.surpass(epoch).await.map_err(|error| Refusal::Unavailable(describe(&*error)))
+    }
+}

@@ -1,0 +1,130 @@
+//! Which change makes which controller look again.
+
+use std::sync::Arc;
+
+use atoll_api::{Application, Cluster, Delivery, JoinToken, PlacementPolicy, Revision};
+use atoll_proto::Shelf;
+use kube::{Api, ResourceExt, runtime::watcher::Config};
+use tokio::task::JoinSet;
+
+use crate::{
+    cache::{Cache, Edit, Key, Kind},
+    hub::{Hub, SecretMeta},
+    invitation,
+};
+
+/// Starts filling every cache.
+pub(crate) fn watch(hub: &Arc<Hub>, tasks: &mut JoinSet<anyhow::Result<()>>) {
+    async fn fill<K: Kind>(hub: Arc<Hub>, cache: fn(&Hub) -> &Cache<K>, config: Config) -> anyhow::Result<()> {
+        cache(&hub).run(Api::all(hub.client.clone()), config, || everything(&hub)).await
+    }
+    let all = Config::default;
+    tasks.spawn(fill(hub.clone(), |hub| &hub.applications, all()));
+    tasks.spawn(fill(hub.clone(), |hub| &hub.policies, all()));
+    tasks.spawn(fill(hub.clone(), |hub| &hub.clusters, all()));
+    tasks.spawn(fill(hub.clone(), |hub| &hub.revisions, all()));
+    tasks.spawn(fill(hub.clone(), |hub| &hub.deliveries, all()));
+    tasks.spawn(fill(hub.clone(), |hub| &hub.tokens, all()));
+    tasks.spawn(fill(hub.clone(), |hub| &hub.chunks, all().labels(Shelf::LABEL)));
+    let own_namespace = format!("metadata.namespace={}", hub.settings.namespace);
+    tasks.spawn(fill(hub.clone(), |hub| &hub.invitations, all().labels(invitation::LABEL).fields(&own_namespace)));
+}
+
+fn everything(hub: &Hub) {
+    hub.queues.applications.post_all(hub.applications.keys());
+    hub.queues.policies.post_all(hub.policies.keys());
+    hub.queues.clusters.post_all(hub.clusters.keys());
+    hub.queues.deliveries.post_all(hub.deliveries.keys());
+    hub.queues.tokens.post_all(hub.tokens.keys());
+}
+
+pub(crate) fn application(hub: &Hub, edit: Edit<'_, Application>) {
+    hub.queues.applications.post(edit.key.clone());
+    if edit.new.is_none() {
+        hub.memos.forget(edit.key);
+        let slices = hub.deliveries.starting_with(edit.key);
+        hub.queues.deliveries.post_all(slices.into_iter().map(|(key, _)| key));
+    }
+}
+
+pub(crate) fn policy(hub: &Hub, edit: Edit<'_, PlacementPolicy>) {
+    hub.queues.policies.post(edit.key.clone());
+    if edit.old.zip(edit.new).is_none_or(|(old, new)| old.spec != new.spec) {
+        applications_in(hub, &edit.key.namespace, |app| app.spec.placement_policy.as_ref() == Some(&edit.key.name));
+    }
+}
+
+pub(crate) fn cluster(hub: &Hub, edit: Edit<'_, Cluster>) {
+    hub.queues.clusters.post(edit.key.clone());
+    let places_alike = |old: &Cluster, new: &Cluster| {
+        old.spec == new.spec && old.labels() == new.labels() && old.agent_key() == new.agent_key()
+    };
+    match (edit.old.zip(edit.new), edit.key.name.parse()) {
+        // The first list is followed by a look at everything.
+        _ if hub.clusters.loaded().is_err() => {}
+        (Some((old, new)), Ok(name)) if places_alike(old, new) => {
+            if old.is_ready() != new.is_ready() {
+                hub.queues.applications.post_all(hub.fleet.applications_on(&name).iter().map(Key::from));
+            }
+        }
+        _ => {
+            hub.queues.applications.post_all(hub.applications.keys());
+            hub.queues.policies.post_all(hub.policies.keys());
+        }
+    }
+}
+
+pub(crate) fn revision(hub: &Hub, edit: Edit<'_, Revision>) {
+    hub.queues.applications.post(numbered_after(edit.key));
+}
+
+pub(crate) fn delivery(hub: &Hub, edit: Edit<'_, Delivery>) {
+    if edit.old.map(|old| &old.spec) != edit.new.map(|new| &new.spec) {
+        hub.fleet.follow(edit.old, edit.new);
+    }
+    hub.queues.deliveries.post(edit.key.clone());
+    hub.queues.applications.post(numbered_after(edit.key));
+}
+
+pub(crate) fn token(hub: &Hub, edit: Edit<'_, JoinToken>) {
+    hub.queues.tokens.post(edit.key.clone());
+}
+
+pub(crate) fn invitation(hub: &Hub, edit: Edit<'_, SecretMeta>) {
+    hub.queues.tokens.post_all(invitation::token_of(edit.key));
+}
+
+pub(crate) fn chunk(hub: &Hub, edit: Edit<'_, SecretMeta>) {
+    let Some(chunk) = edit.new.or(edit.old) else { return };
+    let digest = Shelf::digest_of(&chunk.metadata).map(String::from);
+    if chunk.labels().get(Shelf::LABEL).is_some_and(|shelf| shelf == Shelf::UPLOADS) {
+        let names_it = |app: &Application| {
+            app.spec
+                .sources
+                .iter()
+                .flat_map(|source| &source.upload)
+                .any(|upload| Some(&upload.digest) == digest.as_ref())
+        };
+        applications_in(hub, &edit.key.namespace, names_it);
+    } else if edit.new.is_none() || edit.old.is_none() {
+        let revisions = hub
+            .revisions
+            .all()
+            .into_iter()
+            .flatten()
+            .filter(|revision| Some(&revision.spec.content.digest) == digest.as_ref());
+        hub.queues.applications.post_all(revisions.map(|revision| numbered_after(&Key::of(&revision.metadata))));
+    }
+}
+
+fn applications_in(hub: &Hub, namespace: &str, concerned: impl Fn(&Application) -> bool) {
+    let applications = hub.applications.starting_with(&Key::new(namespace, "")).into_iter();
+    hub.queues
+        .applications
+        .post_all(applications.filter(|(_, app)| app.as_deref().is_ok_and(&concerned)).map(|(key, _)| key));
+}
+
+/// The Application of a Revision or a Delivery, by name, so that one that does not decode has one too.
+fn numbered_after(key: &Key) -> Key {
+    key.sibling(key.name.rsplit_once('-').map_or(&*key.name, |(app, _)| app))
+}
