@@ -1,0 +1,152 @@
+//! The real cluster, as the link's [`Site`].
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
+
+use atoll_apply::{Applier, Managed, ObjectId};
+use atoll_proto::{
+    Bundle,
+    wire::{AppKey, Facts, State},
+};
+use atoll_service::{
+    Backoff, describe,
+    metrics::{self, IntGauge},
+};
+use kube::Client;
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use crate::{
+    link::{Assignment, Identity, Invitation, Reports, Site},
+    reconciler::{Reconciler, Task},
+    store::{Store, Stored},
+};
+
+static APPLICATIONS: LazyLock<IntGauge> =
+    LazyLock::new(|| metrics::gauge("atoll_agent_applications", "Applications that the agent keeps running."));
+
+pub(crate) struct Cluster {
+    store: Store,
+    applier: Arc<Applier>,
+    facts: watch::Receiver<Option<Facts>>,
+    reports: Arc<Reports>,
+    applications: Arc<Mutex<BTreeMap<AppKey, Slot>>>,
+}
+
+enum Slot {
+    Active(watch::Sender<Task>),
+    /// The inventory is known, and the content has to come from the hub again.
+    Waiting(BTreeSet<ObjectId>),
+    /// Writing over this record would lose its inventory.
+    Unreadable(String),
+}
+
+impl Cluster {
+    /// Takes up every stored application, waiting for the API server if need be.
+    pub(crate) async fn open(client: Client, namespace: &str, facts: watch::Receiver<Option<Facts>>) -> Self {
+        let store = Store::new(client.clone(), namespace);
+        let mut backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(5));
+        let stored = loop {
+            match store.load().await {
+                Ok(stored) => break stored,
+                Err(error) => tracing::warn!("cannot read the agent's state: {}", describe(&error)),
+            }
+            backoff.wait().await;
+        };
+        APPLICATIONS.set(0);
+        let applier = Applier::new(client, namespace);
+        let cluster = Self { store, applier, facts, reports: Arc::default(), applications: Arc::default() };
+        let mut applications = cluster.applications.lock();
+        for (app, stored) in stored {
+            let slot = match stored {
+                Ok(Stored { assignment: None, inventory }) => Slot::Waiting(inventory),
+                Ok(Stored { assignment: Some(assignment), inventory }) => match Task::new(assignment.clone()) {
+                    Ok(task) => cluster.start(&app, task, inventory, Some(assignment)),
+                    Err(why) => {
+                        tracing::error!(%app, "its objects are left as they are: {why}");
+                        Slot::Waiting(inventory)
+                    }
+                },
+                Err(why) => {
+                    tracing::error!(%app, "{why}");
+                    Slot::Unreadable(why)
+                }
+            };
+            applications.insert(app, slot);
+        }
+        drop(applications);
+        cluster
+    }
+
+    fn start(&self, app: &AppKey, task: Task, inventory: BTreeSet<ObjectId>, stored: Option<Assignment>) -> Slot {
+        self.reports.take(app, task.assignment.action());
+        let (sender, mut tasks) = watch::channel(task);
+        let managed = Managed::new(self.applier.clone(), &app.to_string());
+        let mut reconciler =
+            Reconciler::new(app.clone(), self.store.clone(), self.reports.clone(), managed, inventory, stored);
+        let (app, applications, reports) = (app.clone(), self.applications.clone(), self.reports.clone());
+        tokio::spawn(async move {
+            APPLICATIONS.inc();
+            loop {
+                let removal = reconciler.run_until_removed(&mut tasks).await;
+                // Under the lock, so that an order either reaches this reconciler or starts a new one.
+                let mut applications = applications.lock();
+                if !tasks.has_changed().unwrap_or(false) {
+                    applications.remove(&app);
+                    reports.progress(&app, &removal, State::Removed, "");
+                    break;
+                }
+            }
+            APPLICATIONS.dec();
+        });
+        Slot::Active(sender)
+    }
+}
+
+impl Site for Cluster {
+    async fn invitation(&self) -> anyhow::Result<Option<Invitation>> {
+        self.store.invitation().await
+    }
+
+    async fn load_identity(&self) -> anyhow::Result<Option<Identity>> {
+        self.store.load_identity().await
+    }
+
+    async fn store_identity(&self, identity: &Identity) -> anyhow::Result<()> {
+        self.store.store_identity(identity).await
+    }
+
+    fn facts(&self) -> watch::Receiver<Option<Facts>> {
+        self.facts.clone()
+    }
+
+    fn reports(&self) -> &Reports {
+        &self.reports
+    }
+
+    fn content(&self, app: &AppKey) -> Option<Bundle> {
+        let applications = self.applications.lock();
+        let Slot::Active(tasks) = applications.get(app)? else { return None };
+        if let Assignment::Run(_, bundle) = &tasks.borrow().assignment { Some(bundle.clone()) } else { None }
+    }
+
+    fn assign(&self, app: &AppKey, assignment: Assignment) -> Result<(), String> {
+        let task = Task::new(assignment)?;
+        let mut applications = self.applications.lock();
+        let inventory = match applications.get_mut(app) {
+            Some(Slot::Unreadable(why)) => return Err(why.clone()),
+            Some(Slot::Active(tasks)) => {
+                self.reports.take(app, task.assignment.action());
+                tasks.send_replace(task);
+                return Ok(());
+            }
+            Some(Slot::Waiting(inventory)) => std::mem::take(inventory),
+            None => BTreeSet::new(),
+        };
+        applications.insert(app.clone(), self.start(app, task, inventory, None));
+        Ok(())
+    }
+}

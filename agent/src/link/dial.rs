@@ -1,0 +1,73 @@
+//! Opening a connection to the gateway.
+
+use std::{io, sync::Arc, time::Duration};
+
+use atoll_proto::{GATEWAY_NAME, wire::gateway_client::GatewayClient};
+use atoll_service::{describe, tls};
+use hyper_util::rt::TokioIo;
+use rustls::{AlertDescription, pki_types::ServerName};
+use tokio::{io::AsyncBufReadExt, net::TcpStream, time::timeout};
+use tokio_rustls::{TlsConnector, client::TlsStream};
+use tonic::transport::Endpoint;
+
+use super::Disconnect;
+
+const CONNECT_WITHIN: Duration = Duration::from_secs(15);
+
+/// One connection. It is never reopened behind the link's back.
+pub type Channel = GatewayClient<tonic::transport::Channel>;
+
+/// Connects to the first of the addresses that answers with a certificate from the authority.
+pub async fn dial(
+    addresses: &[String],
+    authority: &[u8],
+    own: Option<tls::Credentials>,
+) -> Result<Channel, Disconnect> {
+    let config = tls::client(authority, own)
+        .map_err(|error| Disconnect::Refused(format!("a certificate is damaged: {error}")))?;
+    let connector = TlsConnector::from(Arc::new(config));
+    let mut failure = Disconnect::Refused("no address of the hub is given; apply what `atoll join` prints".to_owned());
+    for address in addresses {
+        match timeout(CONNECT_WITHIN, handshake(&connector, address)).await.unwrap_or_else(|late| Err(late.into())) {
+            Ok(stream) => return speak_grpc(stream).await,
+            Err(error) => failure = classify(address, &error),
+        }
+    }
+    Err(failure)
+}
+
+async fn handshake(connector: &TlsConnector, address: &str) -> io::Result<TlsStream<TcpStream>> {
+    let socket = TcpStream::connect(address).await?;
+    socket.set_nodelay(true)?;
+    let mut stream = connector.connect(ServerName::try_from(GATEWAY_NAME).map_err(io::Error::other)?, socket).await?;
+    // In TLS 1.3 the verdict on our certificate comes after the handshake: as the server's first bytes, or as an alert.
+    stream.fill_buf().await?;
+    Ok(stream)
+}
+
+async fn speak_grpc(stream: TlsStream<TcpStream>) -> Result<Channel, Disconnect> {
+    let mut stream = Some(TokioIo::new(stream));
+    let once = tower::service_fn(move |_: http::Uri| {
+        std::future::ready(stream.take().ok_or_else(|| io::Error::from(io::ErrorKind::ConnectionAborted)))
+    });
+    // The scheme is `http` because tonic is not to add TLS of its own.
+    let endpoint = Endpoint::from_static("http://hub.atoll.dev");
+    let channel =
+        endpoint.connect_with_connector(once).await.map_err(|error| Disconnect::Unreachable(describe(&error)))?;
+    Ok(GatewayClient::new(channel))
+}
+
+fn classify(address: &str, error: &io::Error) -> Disconnect {
+    use AlertDescription::{BadCertificate, CertificateExpired, DecryptError, UnknownCA};
+    match error.get_ref().and_then(|cause| cause.downcast_ref::<rustls::Error>()) {
+        Some(rustls::Error::InvalidCertificate(why)) => Disconnect::Refused(format!(
+            "{address} is not the hub that this agent trusts: its certificate is not valid under the pinned CA ({why})"
+        )),
+        Some(rustls::Error::AlertReceived(
+            alert @ (UnknownCA | BadCertificate | DecryptError | CertificateExpired),
+        )) => Disconnect::Refused(format!(
+            "the hub at {address} refused this agent's certificate ({alert:?}): it has expired or is from another CA; join again"
+        )),
+        _ => Disconnect::Unreachable(format!("{address}: {error}")),
+    }
+}

@@ -1,0 +1,92 @@
+//! How each application stands, as the hub is told.
+
+use std::collections::BTreeMap;
+
+use atoll_proto::wire::{AppKey, Declined, Report, State, order::Action};
+use atoll_service::{Inbox, clip};
+use parking_lot::Mutex;
+
+/// The latest report of each application. A slow link therefore sends only the latest.
+#[derive(Default)]
+pub struct Reports {
+    entries: Mutex<BTreeMap<AppKey, Entry>>,
+    changed: Inbox<AppKey>,
+}
+
+#[derive(Default)]
+struct Entry {
+    taken: Option<Action>,
+    report: Report,
+}
+
+impl Reports {
+    /// Records that an order is being carried out. From here on, news of any earlier one is dropped.
+    pub fn take(&self, app: &AppKey, action: Action) {
+        self.edit(app, |entry| {
+            entry.report.declined = None;
+            if entry.taken.as_ref() != Some(&action) {
+                let held = entry.report.held.take();
+                let (held, state, removal) = match &action {
+                    Action::Run(run) => (Some(run.clone()), State::Progressing, 0),
+                    Action::Delete(removal) | Action::Orphan(removal) => (held, State::Removing, removal.id),
+                };
+                entry.report =
+                    Report { app: Some(app.clone()), held, state: state.into(), removal, ..Report::default() };
+                entry.taken = Some(action);
+            }
+        });
+    }
+
+    /// Says how far an order has come.
+    pub fn progress(&self, app: &AppKey, action: &Action, state: State, message: &str) {
+        if !self.entries.lock().contains_key(app) {
+            return;
+        }
+        self.edit(app, |Entry { taken, report }| {
+            if taken.as_ref() == Some(action) {
+                report.set_state(state);
+                report.message = clip(message, 1024);
+                report.held.take_if(|_| state == State::Removed);
+            }
+        });
+    }
+
+    pub(super) fn decline(&self, app: &AppKey, revision: i64, reason: String) {
+        self.edit(app, |entry| entry.report.declined = Some(Declined { revision, reason }));
+    }
+
+    pub(super) fn get(&self, app: &AppKey) -> Option<Report> {
+        self.entries.lock().get(app).map(|entry| entry.report.clone())
+    }
+
+    /// Every report, for a new stream. The hub repeats the orders that are still wanted, so old refusals are dropped.
+    pub(super) fn all(&self) -> Vec<Report> {
+        let mut entries = self.entries.lock();
+        entries.retain(|_, entry| entry.taken.is_some() && entry.report.state() != State::Removed);
+        entries.values_mut().for_each(|entry| entry.report.declined = None);
+        entries.values().map(|entry| entry.report.clone()).collect()
+    }
+
+    /// Waits for reports that have changed. An application that is removed is forgotten once that has been said.
+    pub(super) async fn changes(&self) -> Vec<Report> {
+        let apps = self.changed.take().await;
+        let mut entries = self.entries.lock();
+        let reports: Vec<_> =
+            apps.iter().filter_map(|app| entries.get(app)).map(|entry| entry.report.clone()).collect();
+        for app in reports.iter().filter(|report| report.state() == State::Removed).flat_map(|report| &report.app) {
+            entries.remove(app);
+        }
+        reports
+    }
+
+    fn edit(&self, app: &AppKey, edit: impl FnOnce(&mut Entry)) {
+        let mut entries = self.entries.lock();
+        let entry = entries.entry(app.clone()).or_default();
+        let before = entry.report.clone();
+        entry.report.app = Some(app.clone());
+        edit(entry);
+        if entry.report != before {
+            self.changed.post(app.clone());
+        }
+    }
+}

@@ -1,0 +1,210 @@
+//! One stream: orders in, reports out, and heartbeats both ways.
+
+use std::{
+    collections::HashMap,
+    convert::Infallible,
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
+
+use atoll_proto::{
+    Bundle, Digest,
+    wire::{AgentMessage, AppKey, Facts, FetchRequest, HubMessage, Order, Run, State, order::Action},
+};
+use atoll_service::{
+    Backoff, describe,
+    metrics::{self, IntGauge},
+};
+use tokio::{
+    sync::{mpsc, watch},
+    time::{sleep, timeout},
+};
+use tokio_stream::wrappers::ReceiverStream;
+use tokio_util::task::AbortOnDropHandle;
+use tonic::Streaming;
+
+use super::{Assignment, Channel, Disconnect, Link, Site};
+
+const GREETING_WITHIN: Duration = Duration::from_secs(30);
+
+static CONNECTED: LazyLock<IntGauge> =
+    LazyLock::new(|| metrics::gauge("atoll_agent_connected", "1 while there is a stream to the hub."));
+
+impl<S: Site> Link<S> {
+    pub(super) async fn converse(&mut self, mut gateway: Channel, cluster: &str) -> Result<Infallible, Disconnect> {
+        let mut facts = self.site.facts();
+        self.first_facts().await?;
+        let hello = AgentMessage {
+            epoch: self.epoch,
+            facts: facts.borrow_and_update().clone(),
+            reports: self.site.reports().all(),
+        };
+        let (outbound, queue) = mpsc::channel(1);
+        outbound.try_send(hello).ok();
+        let opened = timeout(GREETING_WITHIN, gateway.sync(ReceiverStream::new(queue))).await;
+        let mut inbound = opened.map_err(|_| Disconnect::Lost("it did not answer".to_owned()))??.into_inner();
+        let first = receive(&mut inbound, GREETING_WITHIN).await?;
+        let pace = first.pace.ok_or_else(|| Disconnect::Lost("it did not set a pace".to_owned()))?;
+        tracing::info!(cluster, epoch = first.epoch, "connected");
+
+        let site = self.site.clone();
+        let listen = async {
+            let mut fetches = Fetches::default();
+            let mut message = first;
+            loop {
+                self.heed_epoch(&message).await?;
+                message.orders.into_iter().for_each(|order| fetches.obey(&self.site, &gateway, order));
+                message = receive(&mut inbound, Duration::from_millis(pace.silence_millis)).await?;
+            }
+        };
+        CONNECTED.inc();
+        let ended = tokio::select! {
+            ended = listen => ended,
+            never = speak(&*site, facts, outbound, Duration::from_millis(pace.heartbeat_millis)) => match never {},
+        };
+        CONNECTED.dec();
+        ended
+    }
+
+    pub(super) async fn first_facts(&self) -> Result<Facts, Disconnect> {
+        let facts = self.site.facts().wait_for(Option::is_some).await.map(|facts| facts.clone());
+        facts.ok().flatten().ok_or_else(|| Disconnect::Site(anyhow::Error::msg("the survey of the nodes has stopped")))
+    }
+
+    async fn heed_epoch(&mut self, message: &HubMessage) -> Result<(), Disconnect> {
+        if message.epoch < self.epoch {
+            return Err(Disconnect::Lost(format!("its epoch {} has been superseded by {}", message.epoch, self.epoch)));
+        }
+        self.epoch = message.epoch;
+        match self.identity.clone().filter(|_| !message.orders.is_empty()) {
+            Some(mut identity) => {
+                identity.membership.iter_mut().for_each(|membership| membership.epoch = message.epoch);
+                self.remember(identity).await
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+async fn receive(inbound: &mut Streaming<HubMessage>, within: Duration) -> Result<HubMessage, Disconnect> {
+    let message = timeout(within, inbound.message())
+        .await
+        .map_err(|_| Disconnect::Lost(format!("it was silent for {within:?}")))?;
+    message?.ok_or_else(|| Disconnect::Lost("it closed the stream".to_owned()))
+}
+
+async fn speak(
+    site: &impl Site,
+    mut facts: watch::Receiver<Option<Facts>>,
+    outbound: mpsc::Sender<AgentMessage>,
+    heartbeat: Duration,
+) -> Infallible {
+    while let Ok(slot) = outbound.reserve().await {
+        let mut message = AgentMessage::default();
+        tokio::select! {
+            reports = site.reports().changes() => message.reports = reports,
+            Ok(()) = facts.changed() => message.facts = facts.borrow_and_update().clone(),
+            () = sleep(heartbeat) => {}
+        }
+        slot.send(message);
+    }
+    // The listening half has the reason why the stream ended.
+    std::future::pending().await
+}
+
+/// The orders that are waiting for their content. A later order for the application cancels the wait, and so does the
+/// end of the stream, after which the hub sends the order again.
+#[derive(Default)]
+struct Fetches(HashMap<AppKey, Fetch>);
+
+struct Fetch {
+    _task: AbortOnDropHandle<()>,
+    /// Aborting a task does not stop it at once, so it also checks this, and holds it, while it assigns.
+    wanted: Arc<parking_lot::Mutex<bool>>,
+}
+
+impl Drop for Fetch {
+    fn drop(&mut self) {
+        *self.wanted.lock() = false;
+    }
+}
+
+impl Fetches {
+    fn obey<S: Site>(&mut self, site: &Arc<S>, gateway: &Channel, order: Order) {
+        let Some(app) = order.app else { return };
+        self.0.remove(&app);
+        let revision = if let Some(Action::Run(run)) = &order.action { run.revision } else { 0 };
+        let assignment = match order.action {
+            _ if !order.requires.is_empty() => {
+                Err(format!("the agent lacks {}; upgrade it", order.requires.join(", ")))
+            }
+            None => Err("the agent does not understand the order; upgrade it".to_owned()),
+            Some(Action::Delete(removal)) => Ok(Assignment::Delete(removal)),
+            Some(Action::Orphan(removal)) => Ok(Assignment::Orphan(removal)),
+            Some(Action::Run(run)) => match site.content(&app).filter(|held| held.digest().to_string() == run.digest) {
+                Some(bundle) => Ok(Assignment::Run(run, bundle)),
+                None => match newer_revision(&**site, &app, &run) {
+                    Some(held) => Err(format!("the cluster holds the newer revision {held}")),
+                    None => return self.fetch(site.clone(), gateway.clone(), app, run),
+                },
+            },
+        };
+        hand_over(&**site, &app, revision, assignment);
+    }
+
+    fn fetch<S: Site>(&mut self, site: Arc<S>, mut gateway: Channel, app: AppKey, run: Run) {
+        let wanted = Arc::new(parking_lot::Mutex::new(true));
+        let task = tokio::spawn({
+            let (app, wanted) = (app.clone(), wanted.clone());
+            async move {
+                let mut backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(30));
+                loop {
+                    let fetched = download(&mut gateway, &app, &run.digest).await;
+                    let done = fetched.is_ok();
+                    match (*wanted.lock(), fetched) {
+                        (false, _) => return,
+                        (true, Ok(bundle)) => {
+                            hand_over(&*site, &app, run.revision, Ok(Assignment::Run(run.clone(), bundle)))
+                        }
+                        (true, Err(Some(reason))) => hand_over(&*site, &app, run.revision, Err(reason)),
+                        (true, Err(None)) => {}
+                    }
+                    if done {
+                        return;
+                    }
+                    backoff.wait().await;
+                }
+            }
+        });
+        self.0.insert(app, Fetch { _task: AbortOnDropHandle::new(task), wanted });
+    }
+}
+
+/// A hub that has lost its latest records would otherwise roll the application back, with nobody having asked.
+fn newer_revision(site: &impl Site, app: &AppKey, run: &Run) -> Option<i64> {
+    let report = site.reports().get(app).filter(|report| report.state() != State::Removing)?;
+    report.held.map(|held| held.revision).filter(|held| *held > run.revision)
+}
+
+fn hand_over(site: &impl Site, app: &AppKey, revision: i64, assignment: Result<Assignment, String>) {
+    if let Err(reason) = assignment.and_then(|assignment| site.assign(app, assignment)) {
+        tracing::warn!(%app, revision, "declined an order: {reason}");
+        site.reports().decline(app, revision, reason);
+    }
+}
+
+/// An error has a reason if it is one to report, and none if it is a passing fault of the link.
+async fn download(gateway: &mut Channel, app: &AppKey, digest: &str) -> Result<Bundle, Option<String>> {
+    let lasting = |status: tonic::Status| (status.code() == tonic::Code::NotFound).then(|| status.message().to_owned());
+    let expected = digest.parse::<Digest>().map_err(|error| error.to_string())?;
+    let request = FetchRequest { app: Some(app.clone()), digest: digest.to_owned() };
+    let mut chunks = gateway.fetch(request).await.map_err(lasting)?.into_inner();
+    let mut packed = Vec::new();
+    while let Some(chunk) = chunks.message().await.map_err(lasting)? {
+        packed.extend_from_slice(&chunk.data);
+        if packed.len() > Bundle::MAX_BYTES {
+            return Err(Some(atoll_proto::BundleError::TooLarge.to_string()));
+        }
+    }
+    Bundle::verify(expected, packed.into()).map_err(|error| Some(describe(&error)))
+}

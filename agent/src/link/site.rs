@@ -1,0 +1,74 @@
+//! All that the link needs of a cluster, so that a simulated one can stand in.
+
+use atoll_proto::{
+    Bundle, Digest,
+    wire::{AppKey, Facts, Removal, Run, order::Action},
+};
+use tokio::sync::watch;
+
+use super::Reports;
+
+pub trait Site: Send + Sync + 'static {
+    /// The join token that an admin has left for the agent, if any.
+    fn invitation(&self) -> impl Future<Output = anyhow::Result<Option<Invitation>>> + Send;
+
+    fn load_identity(&self) -> impl Future<Output = anyhow::Result<Option<Identity>>> + Send;
+
+    fn store_identity(&self, identity: &Identity) -> impl Future<Output = anyhow::Result<()>> + Send;
+
+    /// `None` until the cluster has been looked at.
+    fn facts(&self) -> watch::Receiver<Option<Facts>>;
+
+    /// Where the site says how its applications stand.
+    fn reports(&self) -> &Reports;
+
+    /// The content that an application has now, which then need not be fetched again.
+    fn content(&self, app: &AppKey) -> Option<Bundle>;
+
+    /// Starts on an assignment, in place of any earlier one, and calls [`Reports::take`]; or says why it cannot.
+    fn assign(&self, app: &AppKey, assignment: Assignment) -> Result<(), String>;
+}
+
+/// An order, with the content that it needs.
+#[derive(Clone)]
+pub enum Assignment {
+    Run(Run, Bundle),
+    Delete(Removal),
+    Orphan(Removal),
+}
+
+impl Assignment {
+    pub fn action(&self) -> Action {
+        match self {
+            Self::Run(run, _) => Action::Run(run.clone()),
+            Self::Delete(removal) => Action::Delete(*removal),
+            Self::Orphan(removal) => Action::Orphan(*removal),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Invitation {
+    pub token: String,
+    /// Each is `HOST:PORT`.
+    pub addresses: Vec<String>,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Identity {
+    /// PKCS #8, in DER. It is stored before the join, so that a join whose answer was lost can be repeated.
+    pub key: Vec<u8>,
+    pub membership: Option<Membership>,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Membership {
+    pub cluster: String,
+    pub certificate: Vec<u8>,
+    pub authority: Vec<u8>,
+    pub addresses: Vec<String>,
+    /// Of the token that was used, so that a new one can be told from it.
+    pub token: Digest,
+    /// The highest whose orders were obeyed.
+    pub epoch: i64,
+}
