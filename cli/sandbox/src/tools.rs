@@ -1,0 +1,170 @@
+//! The control plane's programs: fetched once from conda-forge and checked against pinned hashes, or taken from a folder.
+
+use std::{
+    env,
+    fs::{self, File},
+    io::{self, IsTerminal, Read, Seek, Write},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, ensure};
+use indicatif::{ProgressBar, ProgressStyle};
+use rattler_conda_types::{Channel, ChannelConfig, Subdir};
+use ring::digest;
+use ureq::tls::{RootCerts, TlsConfig, TlsProvider};
+
+const OVERRIDE: &str = "ATOLL_TOOLS";
+const NEEDED: [&str; 3] = ["etcd", "kube-apiserver", "kube-controller-manager"];
+
+struct Package {
+    file: &'static str,
+    sha256: &'static str,
+    programs: &'static [&'static str],
+}
+
+const VERSIONS: &str = "kubernetes-1.34.3-etcd-3.4.16";
+const PACKAGES: [Package; 3] = [
+    Package {
+        file: "etcd-3.4.16-ha8f183a_0.tar.bz2",
+        sha256: "0ecaf7feef2caa0eb0d9f7fb5054c40a54d269167020ec870f8697617361e8a4",
+        programs: &["etcd", "etcdctl"],
+    },
+    Package {
+        file: "kubernetes-server-1.34.3-h6950dcc_0.conda",
+        sha256: "631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907",
+        programs: &["kube-apiserver", "kube-controller-manager"],
+    },
+    Package {
+        file: "kubernetes-client-1.34.3-h6950dcc_0.conda",
+        sha256: "1d64241b9bc5bd6513094543b98e19ce80918b9df392cee6e001aebaafadcc8e",
+        programs: &["kubectl"],
+    },
+];
+
+/// A folder that has the programs.
+#[derive(Clone, Debug)]
+pub struct Tools(PathBuf);
+
+impl Tools {
+    /// Downloads whatever is missing. It blocks.
+    pub fn ensure() -> anyhow::Result<Self> {
+        let advice = format!("put {} in a folder, and name it in {OVERRIDE}", NEEDED.join(", "));
+        if let Some(folder) = env::var_os(OVERRIDE).filter(|folder| !folder.is_empty()) {
+            let tools = Self(std::path::absolute(folder)?);
+            for program in NEEDED {
+                ensure!(
+                    tools.path(program).is_file(),
+                    "{OVERRIDE} is {}, which has no {program}; {advice}",
+                    tools.0.display()
+                );
+            }
+            return Ok(tools);
+        }
+        let platform = (env::consts::OS, env::consts::ARCH);
+        ensure!(
+            platform == ("linux", "x86_64"),
+            "the sandbox can download a control plane only for Linux on x86-64; {advice}"
+        );
+        let tools = Self(
+            dirs::cache_dir()
+                .with_context(|| format!("there is no home folder; {advice}"))?
+                .join("atoll/tools")
+                .join(VERSIONS),
+        );
+        fs::create_dir_all(&tools.0).with_context(|| format!("cannot make {}", tools.0.display()))?;
+        let lock = File::create(tools.path(".lock"))?;
+        lock.lock()?;
+        for package in
+            PACKAGES.iter().filter(|package| !package.programs.iter().all(|program| tools.path(program).is_file()))
+        {
+            let archive = download(package, &tools.0)
+                .with_context(|| format!("cannot download {} (to do without, {advice})", package.file))?;
+            unpack(package, archive, &tools.0).with_context(|| format!("cannot unpack {}", package.file))?;
+        }
+        Ok(tools)
+    }
+
+    pub fn path(&self, program: &str) -> PathBuf {
+        self.0.join(program)
+    }
+}
+
+fn download(package: &Package, folder: &Path) -> anyhow::Result<File> {
+    let channel = Channel::from_str("conda-forge", &ChannelConfig::default_with_root_dir(folder.to_owned()))?;
+    let url = channel.platform_url(Subdir::Linux64).join(package.file)?;
+    let tls = TlsConfig::builder()
+        .provider(TlsProvider::Rustls)
+        .root_certs(RootCerts::PlatformVerifier)
+        .unversioned_rustls_crypto_provider(atoll_service::tls::provider());
+    let config = ureq::Agent::config_builder()
+        .tls_config(tls.build())
+        .timeout_connect(Some(Duration::from_secs(30)))
+        .timeout_recv_response(Some(Duration::from_secs(120)))
+        .timeout_recv_body(Some(Duration::from_secs(3600)));
+    let body = config.build().new_agent().get(url.as_str()).call()?.into_body();
+
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes}")?;
+    let bar = ProgressBar::new(body.content_length().unwrap_or(0))
+        .with_style(style)
+        .with_message(format!("Downloading {}", package.file));
+    if !io::stderr().is_terminal() {
+        eprintln!("{}", bar.message());
+    }
+    let archive = save_checked(bar.wrap_read(body.into_reader()), package.sha256, folder);
+    bar.finish();
+    archive
+}
+
+fn save_checked(mut source: impl Read, sha256: &str, folder: &Path) -> anyhow::Result<File> {
+    let (mut file, mut hash, mut buffer) =
+        (tempfile::tempfile_in(folder)?, digest::Context::new(&digest::SHA256), vec![0; 1 << 16]);
+    while let count @ 1.. = source.read(&mut buffer)? {
+        hash.update(&buffer[..count]);
+        file.write_all(&buffer[..count])?;
+    }
+    let found = hex::encode(hash.finish());
+    ensure!(found == sha256, "its SHA-256 is {found}, and should be {sha256}");
+    file.rewind()?;
+    Ok(file)
+}
+
+/// A `.conda` file is a zip that holds a `.tar.zst`.
+fn unpack(package: &Package, archive: File, folder: &Path) -> anyhow::Result<()> {
+    match package.file.strip_suffix(".conda") {
+        Some(stem) => extract(
+            package,
+            zstd::Decoder::new(zip::ZipArchive::new(archive)?.by_name(&format!("pkg-{stem}.tar.zst"))?)?,
+            folder,
+        ),
+        None => extract(package, bzip2::read::MultiBzDecoder::new(archive), folder),
+    }
+}
+
+fn extract(package: &Package, tar: impl Read, folder: &Path) -> anyhow::Result<()> {
+    for entry in tar::Archive::new(tar).entries()? {
+        let mut entry = entry?;
+        let path = entry.path()?.into_owned();
+        if let Some(program) = package.programs.iter().find(|program| path == Path::new("bin").join(program)) {
+            // Under its own name only once it is whole.
+            let partial = folder.join(format!(".{program}.partial"));
+            entry.unpack(&partial)?;
+            fs::rename(partial, folder.join(program))?;
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_download_that_is_not_the_pinned_one_is_refused() {
+        let folder = tempfile::tempdir().unwrap();
+        let pinned = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
+        assert_eq!(io::read_to_string(save_checked(&b"abc"[..], pinned, folder.path()).unwrap()).unwrap(), "abc");
+        assert!(save_checked(&b"abd"[..], pinned, folder.path()).unwrap_err().to_string().contains("should be ba78"));
+        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
+    }
+}

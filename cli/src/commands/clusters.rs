@@ -1,0 +1,118 @@
+//! `atoll clusters`.
+
+use std::collections::BTreeMap;
+
+use atoll_api::{Capacity, Cluster, READY};
+use atoll_expr::Quantity;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::{Api, Client, ResourceExt, api::ListParams, core::DeserializeGuard};
+use serde::Serialize;
+
+use super::Answer;
+use crate::{
+    connection::Connection,
+    output::{self, Output, or_dash},
+};
+
+#[derive(Debug, Default, clap::Args)]
+pub(super) struct Clusters {
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Serialize)]
+struct Fleet {
+    clusters: Vec<Row>,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Row {
+    name: String,
+    /// `Ready`, or the reason why not.
+    state: String,
+    message: String,
+    since: Option<Time>,
+    provider: Option<String>,
+    region: Option<String>,
+    zones: Vec<String>,
+    labels: BTreeMap<String, String>,
+    kubernetes_version: Option<String>,
+    allocatable: Option<Capacity>,
+    free: Option<Capacity>,
+    unclaimed: Vec<String>,
+}
+
+impl Clusters {
+    pub(super) async fn run(self, hub: &Connection) -> anyhow::Result<Answer> {
+        self.show(hub.client().await?).await
+    }
+
+    pub(super) async fn show(self, client: Client) -> anyhow::Result<Answer> {
+        let clusters = Api::<DeserializeGuard<Cluster>>::all(client).list(&ListParams::default()).await?;
+        let fleet = Fleet { clusters: clusters.into_iter().map(Row::of).collect() };
+        if fleet.clusters.is_empty() && self.output.format.is_none() {
+            eprintln!("There are no clusters. Add one with `atoll join NAME`.");
+            return Ok(Answer::Yes);
+        }
+        let header = ["NAME", "STATE", "PROVIDER", "REGION", "ZONES", "VERSION", "FREE CPU", "FREE MEMORY", "LABELS"];
+        output::print(&self.output.render(&fleet, || output::table(header, fleet.clusters.iter().map(Row::cells)))?)?;
+        Ok(Answer::Yes)
+    }
+}
+
+impl Row {
+    fn of(cluster: DeserializeGuard<Cluster>) -> Self {
+        let (name, labels) = (cluster.name_any(), cluster.labels().clone());
+        let cluster = match cluster.0 {
+            Ok(cluster) => cluster,
+            Err(invalid) => {
+                return Self { name, labels, state: "Unreadable".to_owned(), message: invalid.error, ..Self::default() };
+            }
+        };
+        let status = cluster.status.unwrap_or_default();
+        let ready = status.conditions.get(READY).cloned();
+        Self {
+            name,
+            labels,
+            state: ready
+                .as_ref()
+                .map_or("Joining", |ready| if ready.status == "True" { READY } else { &ready.reason })
+                .to_owned(),
+            message: ready.as_ref().map(|ready| ready.message.clone()).unwrap_or_default(),
+            since: ready.map(|ready| ready.last_transition_time),
+            provider: cluster.spec.provider,
+            region: cluster.spec.region,
+            zones: cluster.spec.zones,
+            kubernetes_version: status.kubernetes_version,
+            allocatable: status.allocatable,
+            free: status.free,
+            unclaimed: status.unclaimed,
+        }
+    }
+
+    fn cells(&self) -> [String; 9] {
+        let share = |amount: fn(&Capacity) -> &str, per_unit: f64, unit: &str| {
+            let number = |capacity: &Option<Capacity>| {
+                Some(amount(capacity.as_ref()?).parse::<Quantity>().ok()?.millis() as f64 / 1000.0 / per_unit)
+            };
+            or_dash(
+                number(&self.free)
+                    .zip(number(&self.allocatable))
+                    .map(|(free, all)| format!("{free:.0}/{all:.0}{unit}")),
+            )
+        };
+        let labels: Vec<_> = self.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
+        [
+            self.name.clone(),
+            self.state.clone(),
+            or_dash(self.provider.as_ref()),
+            or_dash(self.region.as_ref()),
+            or_dash(Some(self.zones.join(","))),
+            or_dash(self.kubernetes_version.as_ref()),
+            share(|capacity| &capacity.cpu, 1.0, ""),
+            share(|capacity| &capacity.memory, f64::from(1 << 30), "Gi"),
+            or_dash(Some(labels.join(","))),
+        ]
+    }
+}

@@ -1,0 +1,95 @@
+//! The commands, one to a file.
+
+mod clusters;
+mod demo;
+mod deploy;
+mod join;
+mod sandbox;
+mod status;
+mod wait;
+
+use std::{io, process::ExitCode};
+
+use anyhow::ensure;
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::{connection::Connection, output};
+
+/// Place applications on Kubernetes clusters by region and zone.
+///
+/// The exit status is 0 for yes, 1 for no (such as an application that did not become ready) and 2 for an error.
+#[derive(Debug, Parser)]
+#[command(name = "atoll", version)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Start a sandbox, deploy an example, and show where it landed
+    Demo(demo::Demo),
+    /// Run a hub and clusters on this machine, with no Docker and no root
+    Sandbox(sandbox::SandboxCommand),
+    /// Make a one-time join token, and print the agent's manifests
+    Join(join::Join),
+    /// List the fleet
+    Clusters(clusters::Clusters),
+    /// Make or update an Application from local files
+    Deploy(deploy::Deploy),
+    /// Show how an Application stands on each cluster
+    Status(status::Status),
+    /// Print a completion script for a shell
+    Completion { shell: clap_complete::Shell },
+}
+
+/// What a command that did not fail has to say.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Answer {
+    Yes,
+    No,
+}
+
+impl Cli {
+    pub(crate) fn run(self) -> ExitCode {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        match runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(self.dispatch())) {
+            Ok(Answer::Yes) => ExitCode::SUCCESS,
+            Ok(Answer::No) => ExitCode::from(1),
+            Err(error)
+                if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) =>
+            {
+                ExitCode::from(2)
+            }
+            Err(error) => {
+                eprintln!("error: {}", atoll_service::describe(&*error));
+                ExitCode::from(2)
+            }
+        }
+    }
+
+    async fn dispatch(self) -> anyhow::Result<Answer> {
+        let hub = &self.connection;
+        let is_local = matches!(self.command, Command::Demo(_) | Command::Sandbox(_) | Command::Completion { .. });
+        ensure!(
+            !(is_local && hub.is_given()),
+            "this command uses no hub of yours; leave out --kubeconfig, --context and --namespace"
+        );
+        match self.command {
+            Command::Demo(demo) => demo.run().await,
+            Command::Sandbox(sandbox) => sandbox.run().await,
+            Command::Join(join) => join.run(hub).await,
+            Command::Clusters(clusters) => clusters.run(hub).await,
+            Command::Deploy(deploy) => deploy.run(hub).await,
+            Command::Status(status) => status.run(hub).await,
+            Command::Completion { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "atoll", &mut script);
+                output::print(str::from_utf8(&script)?)?;
+                Ok(Answer::Yes)
+            }
+        }
+    }
+}

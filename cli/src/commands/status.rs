@@ -1,0 +1,173 @@
+//! `atoll status`.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use anyhow::Context;
+use atoll_api::{APPLICATION_LABEL, Application, Cluster, ClusterName, ClusterState, Delivery, READY};
+use atoll_service::{follow, tolerate};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::{
+    Api, Client, ResourceExt,
+    api::{ListParams, PartialObjectMeta},
+    core::DeserializeGuard,
+    runtime::watcher,
+};
+use serde::Serialize;
+use tokio::sync::Notify;
+
+use super::Answer;
+use crate::{
+    connection::{Connection, object_name},
+    output::{self, Format, Output, or_dash, plain},
+};
+
+#[derive(Debug, clap::Args)]
+pub(super) struct Status {
+    /// The Application's name
+    #[arg(value_parser = object_name)]
+    name: String,
+    /// Print it again at each change, until interrupted or until the Application is gone
+    #[arg(short, long)]
+    watch: bool,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(PartialEq, Serialize)]
+pub(super) struct Summary {
+    namespace: String,
+    name: String,
+    revision: Option<i64>,
+    ready: bool,
+    reason: String,
+    message: String,
+    clusters: Vec<Row>,
+}
+
+#[derive(PartialEq, Serialize)]
+struct Row {
+    name: ClusterName,
+    state: ClusterState,
+    /// The one that it holds.
+    revision: Option<i64>,
+    /// Null where the cluster runs as many as the manifests say.
+    replicas: Option<i32>,
+    message: String,
+    since: Option<Time>,
+}
+
+impl Status {
+    pub(super) async fn run(self, hub: &Connection) -> anyhow::Result<Answer> {
+        let (name, client) = (&self.name, hub.client().await?);
+        let missing = || {
+            format!(
+                "there is no Application {name:?} in the namespace {}; list them with `kubectl get atollapps -A`",
+                client.default_namespace()
+            )
+        };
+        let mut shown = Summary::read(&client, name).await?.with_context(missing)?;
+        output::print(&self.output.render(&shown, || shown.text())?)?;
+        if !self.watch {
+            return Ok(Answer::Yes);
+        }
+        let changed = Notify::new();
+        let applications = Api::<PartialObjectMeta<Application>>::default_namespaced(client.clone());
+        let deliveries = Api::<PartialObjectMeta<Delivery>>::default_namespaced(client.clone());
+        let reprint = async {
+            loop {
+                changed.notified().await;
+                let Some(summary) = Summary::read(&client, name).await? else {
+                    eprintln!("{name} is gone.");
+                    return Ok(Answer::Yes);
+                };
+                if summary != shown {
+                    shown = summary;
+                    let separator = if self.output.format == Some(Format::Yaml) { "---\n" } else { "\n" };
+                    output::print(&(separator.to_owned() + &self.output.render(&shown, || shown.text())?))?;
+                }
+                tokio::time::sleep(Duration::from_millis(200)).await;
+            }
+        };
+        let config = watcher::Config::default;
+        tokio::select! {
+            never = follow(applications, config().fields(&format!("metadata.name={name}")), drop, |_| changed.notify_one()) => never,
+            never = follow(deliveries, config().labels(&format!("{APPLICATION_LABEL}={name}")), drop, |_| changed.notify_one()) => never,
+            answer = reprint => answer,
+        }
+    }
+}
+
+impl Summary {
+    pub(super) async fn read(client: &Client, name: &str) -> anyhow::Result<Option<Self>> {
+        let Some(app) = Api::<Application>::default_namespaced(client.clone()).get_opt(name).await? else {
+            return Ok(None);
+        };
+        let own = ListParams::default().labels(&format!("{APPLICATION_LABEL}={name}"));
+        let deliveries = Api::<Delivery>::default_namespaced(client.clone()).list(&own).await?;
+        let fleet = Api::<DeserializeGuard<Cluster>>::all(client.clone()).list(&ListParams::default()).await;
+        let fleet: Option<BTreeMap<_, _>> = tolerate(fleet, kube::core::Status::is_forbidden)?.map(|fleet| {
+            fleet
+                .into_iter()
+                .filter_map(|cluster| cluster.0.ok())
+                .map(|cluster| (cluster.name_any(), cluster))
+                .collect()
+        });
+        if fleet.is_none() {
+            eprintln!(
+                "warning: you may not list Clusters, so each is shown as it last reported, even if it cannot be reached now"
+            );
+        }
+
+        let mut clusters = Vec::new();
+        for delivery in &deliveries {
+            let reported: BTreeMap<_, _> = delivery
+                .status
+                .iter()
+                .flat_map(|status| &status.clusters)
+                .map(|progress| (&progress.name, progress))
+                .collect();
+            clusters.extend(delivery.spec.clusters.iter().map(|decision| {
+                let progress = reported.get(&decision.name).copied();
+                let outlook = match &fleet {
+                    Some(fleet) => decision.outlook_on(fleet.get(decision.name.as_str()), progress),
+                    None => decision.outlook(progress),
+                };
+                let revision = progress.and_then(|progress| progress.revision);
+                Row {
+                    name: decision.name.clone(),
+                    state: outlook.state,
+                    revision,
+                    replicas: None,
+                    message: outlook.message,
+                    since: outlook.since,
+                }
+            }));
+        }
+        clusters.sort_by(|a, b| a.name.cmp(&b.name));
+        let status = app.status.clone().unwrap_or_default();
+        let ready = status.conditions.get(READY).filter(|ready| ready.observed_generation == app.metadata.generation);
+        Ok(Some(Self {
+            namespace: client.default_namespace().to_owned(),
+            name: name.to_owned(),
+            revision: status.revision,
+            ready: ready.is_some_and(|ready| ready.status == "True"),
+            reason: ready.map_or("Pending", |ready| &ready.reason).to_owned(),
+            message: ready.map_or("the hub has not yet looked at the latest change", |ready| &ready.message).to_owned(),
+            clusters,
+        }))
+    }
+
+    pub(super) fn text(&self) -> String {
+        let standing = if self.ready { READY.to_owned() } else { format!("not ready ({})", plain(&self.reason)) };
+        let revision = self.revision.map(|number| format!(" at revision {number}")).unwrap_or_default();
+        let headline = format!("{}/{}{revision} is {standing}: {}\n", self.namespace, self.name, plain(&self.message));
+        if self.clusters.is_empty() {
+            return headline;
+        }
+        let rows = self.clusters.iter().map(|row| {
+            let since = or_dash(row.since.as_ref().map(|since| output::age(since.0)));
+            [row.name.to_string(), format!("{:?}", row.state), or_dash(row.revision), since, row.message.clone()]
+        });
+        format!("{headline}\n{}", output::table(["CLUSTER", "STATE", "REVISION", "SINCE", "MESSAGE"], rows))
+    }
+}

@@ -1,0 +1,66 @@
+//! Finding the hub's API server, as kubectl would.
+
+use std::path::PathBuf;
+
+use anyhow::Context;
+use kube::{
+    Client, Config,
+    config::{KubeConfigOptions, Kubeconfig},
+};
+
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Connection")]
+pub(crate) struct Connection {
+    /// The management cluster's kubeconfig [default: KUBECONFIG, or ~/.kube/config]
+    #[arg(long, global = true, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context to use
+    #[arg(long, global = true, value_name = "NAME")]
+    context: Option<String>,
+    /// The namespace on the hub [default: that of the context]
+    #[arg(short, long, global = true, value_name = "NAME", value_parser = object_name)]
+    namespace: Option<String>,
+}
+
+impl Connection {
+    /// A client whose default namespace is the one asked for.
+    pub(crate) async fn client(&self) -> anyhow::Result<Client> {
+        let mut config = self.config().await.context("cannot find the hub; pass --kubeconfig, or set KUBECONFIG")?;
+        if let Some(namespace) = &self.namespace {
+            config.default_namespace.clone_from(namespace);
+        }
+        let server = config.cluster_url.clone();
+        let client = atoll_service::connect(config)?;
+        let served = atoll_service::tolerate(client.list_api_group_resources("atoll.dev/v1alpha1").await, |status| {
+            status.code == 404
+        });
+        served.with_context(|| format!("cannot reach the API server at {server}"))?.with_context(|| {
+            format!("Atoll is not installed in the cluster at {server}; is this the hub's kubeconfig?")
+        })?;
+        Ok(client)
+    }
+
+    /// Whether any of these flags was given.
+    pub(crate) fn is_given(&self) -> bool {
+        self.kubeconfig.is_some() || self.context.is_some() || self.namespace.is_some()
+    }
+
+    async fn config(&self) -> anyhow::Result<Config> {
+        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        Ok(match &self.kubeconfig {
+            Some(path) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
+            None => match Config::from_kubeconfig(&options).await {
+                Err(error) if self.context.is_none() => Config::incluster().map_err(|_| error)?,
+                config => config?,
+            },
+        })
+    }
+}
+
+/// Checks a name before it becomes part of a URL.
+pub(crate) fn object_name(text: &str) -> Result<String, &'static str> {
+    let valid = text.len() <= 253 && text.split('.').all(|label| label.parse::<atoll_api::ClusterName>().is_ok());
+    valid
+        .then(|| text.to_owned())
+        .ok_or("use at most 63 lower-case letters, digits and '-', with a letter or digit at each end")
+}
