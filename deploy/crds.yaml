@@ -822,8 +822,8 @@ spec:
                     manifests:
                       description: Objects, written out. The hub does not interpret them.
                       items:
-                        additionalProperties: true
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
                       maxItems: 10000
                       nullable: true
                       type: array

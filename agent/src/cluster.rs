@@ -1,12 +1,12 @@
 //! The real cluster, as the link's [`Site`].
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeMap,
     sync::{Arc, LazyLock},
     time::Duration,
 };
 
-use atoll_apply::{Applier, Managed, ObjectId};
+use atoll_apply::{Applier, Inventory, Managed};
 use atoll_proto::{
     Bundle,
     wire::{AppKey, Facts, State},
@@ -39,7 +39,7 @@ pub(crate) struct Cluster {
 enum Slot {
     Active(watch::Sender<Task>),
     /// The inventory is known, and the content has to come from the hub again.
-    Waiting(BTreeSet<ObjectId>),
+    Waiting(Inventory),
     /// Writing over this record would lose its inventory.
     Unreadable(String),
 }
@@ -81,7 +81,7 @@ impl Cluster {
         cluster
     }
 
-    fn start(&self, app: &AppKey, task: Task, inventory: BTreeSet<ObjectId>, stored: Option<Assignment>) -> Slot {
+    fn start(&self, app: &AppKey, task: Task, inventory: Inventory, stored: Option<Assignment>) -> Slot {
         self.reports.take(app, task.assignment.action());
         let (sender, mut tasks) = watch::channel(task);
         let managed = Managed::new(self.applier.clone(), &app.to_string());
@@ -144,7 +144,7 @@ impl Site for Cluster {
                 return Ok(());
             }
             Some(Slot::Waiting(inventory)) => std::mem::take(inventory),
-            None => BTreeSet::new(),
+            None => Inventory::default(),
         };
         applications.insert(app.clone(), self.start(app, task, inventory, None));
         Ok(())

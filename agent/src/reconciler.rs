@@ -1,8 +1,8 @@
 //! Carrying out one application's assignments.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use atoll_apply::{Disposal, Health, Managed, Manifest, ObjectId};
+use atoll_apply::{Disposal, Health, Inventory, Managed, Manifest};
 use atoll_proto::wire::{AppKey, State, order::Action};
 use atoll_service::{Backoff, describe};
 use tokio::sync::watch;
@@ -34,9 +34,9 @@ pub(crate) struct Reconciler {
     store: Store,
     reports: Arc<Reports>,
     managed: Managed,
-    inventory: BTreeSet<ObjectId>,
+    inventory: Inventory,
     /// What the cluster's record says.
-    recorded: Option<(Assignment, BTreeSet<ObjectId>)>,
+    recorded: Option<(Assignment, Inventory)>,
 }
 
 impl Reconciler {
@@ -45,7 +45,7 @@ impl Reconciler {
         store: Store,
         reports: Arc<Reports>,
         managed: Managed,
-        inventory: BTreeSet<ObjectId>,
+        inventory: Inventory,
         stored: Option<Assignment>,
     ) -> Self {
         Self {
@@ -97,13 +97,9 @@ impl Reconciler {
     }
 
     async fn pass(&mut self, assignment: &Assignment) -> anyhow::Result<Health> {
-        for id in self.managed.resolve().await {
-            if !self.inventory.contains(id) {
-                self.inventory.insert(id.clone());
-            }
-        }
+        self.managed.resolve(&mut self.inventory).await;
         self.record(assignment).await?;
-        self.managed.apply().await;
+        self.managed.apply(&mut self.inventory).await;
         let disposal = if matches!(assignment, Assignment::Orphan(_)) { Disposal::Release } else { Disposal::Delete };
         self.managed.prune(&mut self.inventory, disposal).await;
         if self.inventory.is_empty() && !matches!(assignment, Assignment::Run(..)) {

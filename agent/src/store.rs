@@ -3,10 +3,10 @@
 //! `atoll-join` is the admin's: the token and the hub's addresses. `atoll-identity` has the key and the certificate.
 //! Each `atoll-app-*` has one application's order and inventory, and its bundle unless that needs a shelf.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use anyhow::{Context, ensure};
-use atoll_apply::ObjectId;
+use atoll_apply::Inventory;
 use atoll_proto::{
     Bundle, Digest, Shelf, ShelfError,
     wire::{AppKey, Removal, Run},
@@ -41,14 +41,13 @@ pub(crate) struct Store {
 pub(crate) struct Stored {
     /// `None` if its content is lost, and has to come from the hub again.
     pub(crate) assignment: Option<Assignment>,
-    pub(crate) inventory: BTreeSet<ObjectId>,
+    pub(crate) inventory: Inventory,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Record {
     order: StoredOrder,
-    /// Every object that may have been applied and is not known to be gone.
-    inventory: BTreeSet<ObjectId>,
+    inventory: Inventory,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -138,7 +137,7 @@ impl Store {
         &self,
         app: &AppKey,
         assignment: &Assignment,
-        inventory: &BTreeSet<ObjectId>,
+        inventory: &Inventory,
         previous: Option<&Assignment>,
     ) -> anyhow::Result<()> {
         let (shelf, needed, had) = (self.shelf(app), shelved(assignment), previous.and_then(shelved));

@@ -67,7 +67,13 @@ impl Row {
         let cluster = match cluster.0 {
             Ok(cluster) => cluster,
             Err(invalid) => {
-                return Self { name, labels, state: "Unreadable".to_owned(), message: invalid.error, ..Self::default() };
+                return Self {
+                    name,
+                    labels,
+                    state: "Unreadable".to_owned(),
+                    message: invalid.error,
+                    ..Self::default()
+                };
             }
         };
         let status = cluster.status.unwrap_or_default();

@@ -6,7 +6,7 @@ use anyhow::{Context, bail, ensure};
 use atoll_api::{Application, ApplicationSpec, PlacementPolicy, READY};
 use atoll_proto::{Bundle, Shelf};
 use atoll_render::Manifest;
-use atoll_service::{counted, positive_duration, sample, tolerate};
+use atoll_service::{clip, counted, positive_duration, sample, tolerate};
 use kube::{
     Api, Client, ResourceExt,
     api::{ListParams, Patch, PatchParams, PostParams},
@@ -164,7 +164,7 @@ impl Request {
         app: Application,
     ) -> anyhow::Result<(Answer, Application)> {
         let name = &self.name;
-        let tell = |message: &str| eprintln!("  {}", plain(message));
+        let tell = |message: &str| eprintln!("  {}", plain(&clip(message, 160)));
         let why_not = match until_ready(
             applications.clone(),
             &app,

@@ -63,7 +63,7 @@ pub struct ApplicationSpec {
 pub struct Source {
     /// Objects, written out. The hub does not interpret them.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(length(max = 10000))]
+    #[schemars(length(max = 10000), extend("items" = {"type": "object", "x-kubernetes-preserve-unknown-fields": true}))]
     pub manifests: Option<Vec<Map<String, Value>>>,
     /// Objects that `atoll deploy` stored in this namespace.
     #[serde(skip_serializing_if = "Option::is_none")]

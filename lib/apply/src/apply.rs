@@ -4,13 +4,13 @@ use atoll_service::{describe, tolerate};
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{
     Api,
-    api::{DynamicObject, ObjectMeta, Patch, PatchParams, PostParams},
+    api::{DynamicObject, ObjectMeta, PostParams},
     core::Status,
 };
 
 use crate::{
     Applier, Health, Manifest, ObjectId,
-    discovery::{Kind, is_unserved},
+    discovery::{Kind, Verb, is_unserved},
     owner::{Claim, Owner},
 };
 
@@ -19,6 +19,8 @@ pub(crate) struct Request<'a> {
     pub(crate) kind: &'a Kind,
     pub(crate) id: &'a ObjectId,
     pub(crate) manifest: &'a Manifest,
+    /// The owner has applied this object before, so a stranger in its place is drift.
+    pub(crate) confirmed: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -55,6 +57,7 @@ impl Applier {
             // Many applications declare the namespace that they share.
             Claim::Other(_) if request.id.is("", "Namespace") => self.send(request, Mode::Share).await,
             Claim::Other(owner) => Err(Refusal::Owned(owner)),
+            Claim::Foreign if request.confirmed => self.send(request, Mode::Force).await,
             Claim::Foreign => Err(Refusal::Differs(conflict.message.replace('\n', " "))),
         }
     }
@@ -72,12 +75,9 @@ impl Applier {
     }
 
     async fn send(&self, request: &Request<'_>, mode: Mode) -> Result<DynamicObject, Refusal> {
-        let Request { owner, kind, id, manifest } = request;
+        let Request { owner, kind, id, manifest, .. } = request;
         let body = manifest.body(id, (mode != Mode::Share).then_some(owner)).map_err(Refusal::Malformed)?;
-        let params =
-            PatchParams { force: mode == Mode::Force, ..PatchParams::apply(&owner.manager).validation_strict() };
-        let (collection, name) = kind.locate(id);
-        let patch = collection.patch(&name, &params, &Patch::Apply(body)).map_err(kube::Error::BuildRequest)?;
+        let patch = kind.request(id, Verb::Apply { manager: &owner.manager, force: mode == Mode::Force, body })?;
         Ok(self.write("apply", self.client.request(patch)).await?)
     }
 }

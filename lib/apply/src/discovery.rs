@@ -5,13 +5,15 @@
 use std::{collections::HashMap, sync::Arc};
 
 use atoll_service::tolerate;
+use http::{Method, header::CONTENT_TYPE};
 use kube::{
-    Client,
-    api::{ApiResource, DynamicObject, GetParams},
-    core::{Request, Status},
+    Client, Resource,
+    api::{ApiResource, DynamicObject},
+    core::Status,
 };
 use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::Value;
 
 use crate::ObjectId;
 
@@ -97,19 +99,32 @@ impl Discovery {
 }
 
 impl Kind {
-    /// The collection that an object is in, and its name as a part of a URL.
-    pub(crate) fn locate(&self, id: &ObjectId) -> (Request, String) {
-        let namespace = id.namespace.as_deref().map(segment);
-        (
-            Request::new(<DynamicObject as kube::Resource>::url_path(&self.resource, namespace.as_deref())),
-            segment(&id.name),
-        )
+    /// A request for one object. kube's own builder cannot escape a name.
+    pub(crate) fn request(&self, id: &ObjectId, verb: Verb<'_>) -> kube::Result<http::Request<Vec<u8>>> {
+        let (method, content_type, query, body) = match verb {
+            Verb::Get => (Method::GET, "application/json", String::new(), String::new()),
+            Verb::Apply { manager, force, body } => {
+                let query = format!("?fieldManager={}&force={force}&fieldValidation=Strict", segment(manager));
+                (Method::PATCH, "application/apply-patch+yaml", query, body)
+            }
+            Verb::Merge(patch) => (Method::PATCH, "application/merge-patch+json", String::new(), patch.to_string()),
+            Verb::Delete(options) => (Method::DELETE, "application/json", String::new(), options.to_string()),
+        };
+        let collection = DynamicObject::url_path(&self.resource, id.namespace.as_deref().map(segment).as_deref());
+        let request = http::Request::builder().method(method).uri(format!("{collection}/{}{query}", segment(&id.name)));
+        request.header(CONTENT_TYPE, content_type).body(body.into_bytes()).map_err(kube::Error::HttpError)
     }
 
     pub(crate) async fn get(&self, client: &Client, id: &ObjectId) -> kube::Result<DynamicObject> {
-        let (collection, name) = self.locate(id);
-        client.request(collection.get(&name, &GetParams::default()).map_err(kube::Error::BuildRequest)?).await
+        client.request(self.request(id, Verb::Get)?).await
     }
+}
+
+pub(crate) enum Verb<'a> {
+    Get,
+    Apply { manager: &'a str, force: bool, body: String },
+    Merge(Value),
+    Delete(Value),
 }
 
 /// Whether a refusal means that the kind itself is not served, as opposed to an object or a namespace being absent.

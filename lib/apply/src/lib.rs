@@ -1,12 +1,13 @@
 //! The one applier: it makes a cluster hold a set of objects, and keeps it so.
 //!
 //! An [`Applier`] serves one cluster, and shares discovery and watches among its owners. Each owner has a
-//! [`Managed`] set, which it drives in passes: resolve the objects, record their [`ObjectId`]s in its inventory, apply
+//! [`Managed`] set, which it drives in passes: resolve the objects, store its [`Inventory`], apply
 //! what is due, prune what the inventory has and the set does not, and wait for a change.
 
 mod apply;
 mod discovery;
 mod health;
+mod inventory;
 mod live;
 mod managed;
 mod manifest;
@@ -18,10 +19,11 @@ use std::sync::{Arc, LazyLock};
 
 use atoll_service::metrics::{self, IntCounterVec};
 pub use health::Health;
+pub use inventory::Inventory;
 use kube::Client;
 pub use managed::Managed;
 pub use manifest::Manifest;
-pub use object::ObjectId;
+use object::ObjectId;
 pub use prune::Disposal;
 use tokio::sync::Semaphore;
 

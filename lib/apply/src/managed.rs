@@ -10,7 +10,9 @@ use atoll_service::{Backoff, describe};
 use futures::future::join_all;
 use tokio::{sync::Notify, time::Instant};
 
-use crate::{Applier, Disposal, Health, Manifest, ObjectId, apply::Request, live::Watch, owner::Owner, prune::Pruning};
+use crate::{
+    Applier, Disposal, Health, Inventory, Manifest, ObjectId, apply::Request, live::Watch, owner::Owner, prune::Pruning,
+};
 
 const RETRY: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(10));
 /// For a refusal that only a change elsewhere can end.
@@ -28,6 +30,8 @@ pub struct Managed {
     default_namespace: String,
     objects: Vec<Wanted>,
     prune_retry: Option<Retry>,
+    /// How many of its definitions were established at the last pass.
+    established: usize,
 }
 
 struct Wanted {
@@ -71,7 +75,15 @@ impl Managed {
     pub fn new(applier: Arc<Applier>, owner: &str) -> Self {
         let owner = Owner::new(owner);
         let waker = applier.watches.waker(&owner.manager);
-        Self { applier, owner, waker, default_namespace: String::new(), objects: Vec::new(), prune_retry: None }
+        Self {
+            applier,
+            owner,
+            waker,
+            default_namespace: String::new(),
+            objects: Vec::new(),
+            prune_retry: None,
+            established: 0,
+        }
     }
 
     /// Replaces what is wanted. A manifest that is as it was is not applied again.
@@ -97,9 +109,16 @@ impl Managed {
         self.locate_remembered();
     }
 
-    /// Finds out where each object belongs, and gives those that it knows. They must be in a stored inventory before
-    /// [`Self::apply`], or a crash would leave objects that nothing remembers.
-    pub async fn resolve(&mut self) -> impl Iterator<Item = &ObjectId> {
+    /// Finds out where each object belongs, and enters those that it can in the inventory.
+    pub async fn resolve(&mut self, inventory: &mut Inventory) {
+        let definitions = self.targets().filter(|target| target.id.group == "apiextensions.k8s.io");
+        let established = definitions
+            .filter_map(|target| target.watch.get(&target.id))
+            .filter(|seen| seen.health == Health::Ready)
+            .count();
+        if std::mem::replace(&mut self.established, established) < established {
+            self.objects.iter_mut().filter(|object| object.target.is_none()).for_each(|object| object.retry = None);
+        }
         let now = Instant::now();
         let is_sought =
             |object: &Wanted| object.target.is_none() && object.retry.as_ref().is_none_or(|retry| retry.at <= now);
@@ -122,11 +141,11 @@ impl Managed {
                 object.retry = Retry::after(object.retry.take(), Health::Progressing(problem));
             }
         }
-        self.targets().map(|target| &target.id)
+        self.targets().for_each(|target| inventory.intend(&target.id));
     }
 
     /// Applies what is new, changed, drifted or due for another try: stage by stage, and all of a stage at once.
-    pub async fn apply(&mut self) {
+    pub async fn apply(&mut self, inventory: &mut Inventory) {
         join_all(self.targets().map(|target| target.watch.started())).await;
         let now = Instant::now();
         let declares_namespace =
@@ -150,19 +169,24 @@ impl Managed {
         }
         for mut stage in stages.into_values() {
             for batch in stage.chunks_mut(4 * crate::CONCURRENCY) {
-                join_all(batch.iter_mut().map(|object| object.apply(&self.applier, &self.owner))).await;
+                join_all(batch.iter_mut().map(|object| object.apply(&self.applier, &self.owner, inventory))).await;
             }
+        }
+        for applied in
+            self.objects.iter().filter(|object| object.fingerprint.is_some()).flat_map(|object| &object.target)
+        {
+            inventory.unconfirmed.remove(&applied.id);
         }
     }
 
     /// Lets go of what the inventory has and is not wanted. It does nothing until all that is wanted has been applied:
     /// until then the old objects may be all that keeps the application running.
-    pub async fn prune(&mut self, inventory: &mut BTreeSet<ObjectId>, disposal: Disposal) {
+    pub async fn prune(&mut self, inventory: &mut Inventory, disposal: Disposal) {
         if !self.is_applied() || self.prune_retry.as_ref().is_some_and(|retry| retry.at > Instant::now()) {
             return;
         }
         let wanted: BTreeSet<_> = self.targets().map(|target| &target.id).collect();
-        let surplus: Vec<_> = inventory.iter().filter(|id| !wanted.contains(id)).cloned().collect();
+        let surplus: Vec<_> = inventory.objects.iter().filter(|id| !wanted.contains(id)).cloned().collect();
         let mut outcome = Health::Ready;
         if !surplus.is_empty() {
             let wanted =
@@ -242,7 +266,7 @@ impl Wanted {
         self.target.as_ref().and_then(|Target { id, watch }| watch.get(id)).map(|seen| seen.fingerprint)
     }
 
-    async fn apply(&mut self, applier: &Applier, owner: &Owner) {
+    async fn apply(&mut self, applier: &Applier, owner: &Owner, inventory: &Inventory) {
         let Some(Target { id, watch }) = &self.target else { return };
         if self.fingerprint.is_some() {
             self.repairs_end = self.repairs_end.max(Instant::now()) + REPAIR_PERIOD;
@@ -251,7 +275,11 @@ impl Wanted {
         let known_mine = watch.get(id).is_some_and(|seen| seen.owner.as_ref() == Some(&owner.name));
         let previous = self.retry.take();
         self.refused_at = self.live_fingerprint();
-        match applier.apply(&Request { owner, kind: &watch.kind, id, manifest: &self.manifest }, known_mine).await {
+        let confirmed = !inventory.unconfirmed.contains(id);
+        match applier
+            .apply(&Request { owner, kind: &watch.kind, id, manifest: &self.manifest, confirmed }, known_mine)
+            .await
+        {
             Ok(live) => self.fingerprint = Some(watch.note(&live)),
             Err(refusal) => {
                 let problem = refusal.health(id);

@@ -50,7 +50,7 @@ impl<'de> Deserialize<'de> for Manifest {
 
 impl Manifest {
     /// What to send. With no `owner`, the object is shared and not claimed.
-    pub(crate) fn body(&self, id: &ObjectId, owner: Option<&Owner>) -> Result<Box<RawValue>, String> {
+    pub(crate) fn body(&self, id: &ObjectId, owner: Option<&Owner>) -> Result<String, String> {
         let mut object: Map<String, Value> =
             serde_json::from_str(self.json.get()).map_err(|error| error.to_string())?;
         let metadata = mapping(&mut object, "metadata")?;
@@ -63,7 +63,7 @@ impl Manifest {
         if id.is("", "Secret") {
             fold_string_data(&mut object)?;
         }
-        RawValue::from_string(escape_for_yaml(Value::Object(object).to_string())).map_err(|error| error.to_string())
+        Ok(escape_for_yaml(Value::Object(object).to_string()))
     }
 }
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 /// An object's identity in a cluster. It has no version, since all versions of a kind show the same stored object.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct ObjectId {
+pub(crate) struct ObjectId {
     pub(crate) group: String,
     pub(crate) kind: String,
     /// `None` for a cluster-scoped kind.

@@ -4,16 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use atoll_service::{describe, tolerate};
 use futures::future::join_all;
-use kube::{
-    ResourceExt,
-    api::{DeleteParams, DynamicObject, Patch, PatchParams, Preconditions},
-    core::Status,
-};
+use kube::{ResourceExt, api::DynamicObject, core::Status};
 use serde_json::{Value, json};
 
 use crate::{
-    Applier, Health, ObjectId,
-    discovery::{Kind, is_unserved},
+    Applier, Health, Inventory, ObjectId,
+    discovery::{Kind, Verb, is_unserved},
     owner::{Claim, MANAGED_LABEL, OWNER_ANNOTATION, Owner},
 };
 
@@ -37,7 +33,7 @@ pub(crate) struct Pruning<'a> {
 
 impl Pruning<'_> {
     /// Takes out of the inventory each of `surplus` that is dealt with. A stage waits until the later ones are gone.
-    pub(crate) async fn run(&self, surplus: Vec<ObjectId>, inventory: &mut BTreeSet<ObjectId>) -> Health {
+    pub(crate) async fn run(&self, surplus: Vec<ObjectId>, inventory: &mut Inventory) -> Health {
         let mut stages = BTreeMap::<_, Vec<_>>::new();
         surplus.into_iter().for_each(|id| stages.entry(id.stage()).or_default().push(id));
         for stage in stages.into_values().rev() {
@@ -47,7 +43,7 @@ impl Pruning<'_> {
                     match outcome
                         .unwrap_or_else(|error| Health::Progressing(format!("cannot prune it: {}", describe(&error))))
                     {
-                        Health::Ready => drop(inventory.remove(id)),
+                        Health::Ready => inventory.remove(id),
                         problem => problems.push(problem.of(id)),
                     }
                 }
@@ -87,10 +83,8 @@ impl Pruning<'_> {
 
     /// Gives the object if it lingers.
     async fn delete(&self, kind: &Kind, id: &ObjectId, live: &DynamicObject) -> kube::Result<Option<DynamicObject>> {
-        let params =
-            DeleteParams::background().preconditions(Preconditions { uid: live.uid(), resource_version: None });
-        let (collection, name) = kind.locate(id);
-        let request = collection.delete(&name, &params).map_err(kube::Error::BuildRequest)?;
+        let options = json!({"propagationPolicy": "Background", "preconditions": {"uid": live.uid()}});
+        let request = kind.request(id, Verb::Delete(options))?;
         let answer = self.applier.write("delete", self.applier.client.request_status::<DynamicObject>(request)).await;
         let object = tolerate(answer, is_absent)?.and_then(|answer| answer.left());
         tracing::info!(owner = self.owner.name, object = %id, "pruned");
@@ -99,9 +93,7 @@ impl Pruning<'_> {
 
     async fn release(&self, kind: &Kind, id: &ObjectId, live: &DynamicObject) -> kube::Result<()> {
         let unmarked = json!({"metadata": {"uid": live.uid(), "labels": {MANAGED_LABEL: null}, "annotations": {OWNER_ANNOTATION: null}}});
-        let (collection, name) = kind.locate(id);
-        let request = collection.patch(&name, &PatchParams::default(), &Patch::Merge(unmarked));
-        let answer = self.applier.client.request::<Value>(request.map_err(kube::Error::BuildRequest)?);
+        let answer = self.applier.client.request::<Value>(kind.request(id, Verb::Merge(unmarked))?);
         tolerate(self.applier.write("release", answer).await, is_absent).map(drop)
     }
 }
