@@ -1,0 +1,217 @@
+//! Sandboxes for tests.
+
+use std::{
+    fs,
+    os::unix::process::CommandExt,
+    path::PathBuf,
+    process::{Child, Command, Stdio},
+    sync::{LazyLock, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use atoll_sandbox::{Sandbox, Tools};
+use serde_json::{Value, json};
+
+use super::{Plane, RUNTIME, Ran, atoll, condition, run, until};
+
+/// The longest of the hub's timers, as [`SETTINGS`] shortens them.
+pub(crate) const PATIENCE_OF_HUB: Duration = Duration::from_secs(8);
+const SETTINGS: [(&str, &str); 5] = [
+    ("ATOLL_HEARTBEAT", "500ms"),
+    ("ATOLL_SILENT_AFTER", "6s"),
+    ("ATOLL_GRACE", "8s"),
+    ("ATOLL_COLLECT_AFTER", "8s"),
+    ("ATOLL_MAX_RECONNECT_DELAY", "500ms"),
+];
+const THREE_REGIONS: &str =
+    "--cluster fra=eu-central/fra-a,fra-b --cluster dub=eu-west/dub-a --cluster iad=us-east/iad-a";
+
+static TOOLS: LazyLock<Tools> = LazyLock::new(|| Tools::ensure().unwrap());
+
+pub(crate) struct Fleet {
+    sandbox: Sandbox,
+    /// Takes the sandbox down once its input closes, which happens however the test process ends.
+    undertaker: Child,
+}
+
+impl Fleet {
+    /// fra, dub and iad, in three regions, for tests that stop nothing. Each uses names of its own.
+    pub(crate) fn shared() -> &'static Self {
+        static SHARED: LazyLock<Fleet> = LazyLock::new(|| Fleet::own(THREE_REGIONS));
+        &SHARED
+    }
+
+    /// The same, for one test at a time, with every part running at the start.
+    pub(crate) fn exclusive() -> MutexGuard<'static, Self> {
+        static EXCLUSIVE: LazyLock<Mutex<Fleet>> = LazyLock::new(|| Mutex::new(Fleet::empty()));
+        let fleet = EXCLUSIVE.lock().unwrap_or_else(PoisonError::into_inner);
+        fleet.sandbox(&format!("up {THREE_REGIONS}"));
+        fleet
+    }
+
+    pub(crate) fn own(clusters: &str) -> Self {
+        let fleet = Self::empty();
+        fleet.sandbox(&format!("up {clusters}"));
+        fleet
+    }
+
+    /// A folder in which nothing has been started.
+    pub(crate) fn empty() -> Self {
+        let dir = tempfile::Builder::new().prefix("atoll-test-").tempdir().unwrap().keep();
+        let mut undertaker = Command::new("sh");
+        undertaker
+            .args(["-c", r#"read -r _; "$0" sandbox down --dir "$1" && rm -rf "$1""#, env!("CARGO_BIN_EXE_atoll")])
+            .arg(&dir);
+        let undertaker = undertaker
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
+        Self { sandbox: Sandbox::at(Some(&dir)).unwrap(), undertaker }
+    }
+
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.sandbox.dir().join(name)
+    }
+
+    pub(crate) fn tool(&self, name: &str) -> PathBuf {
+        TOOLS.path(name)
+    }
+
+    /// A command that takes `--dir`.
+    pub(crate) fn local(&self, words: &str) -> Command {
+        let mut command = atoll();
+        command.args(words.split_whitespace()).arg("--dir").arg(self.sandbox.dir()).envs(SETTINGS);
+        command
+    }
+
+    #[track_caller]
+    pub(crate) fn sandbox(&self, words: &str) -> String {
+        run(&mut self.local(&format!("sandbox {words}")), "").ok()
+    }
+
+    /// A command that talks to the hub.
+    pub(crate) fn command(&self, words: &str) -> Command {
+        let mut command = atoll();
+        command.args(words.split_whitespace()).env("KUBECONFIG", self.sandbox.kubeconfig("hub"));
+        command
+    }
+
+    pub(crate) fn atoll(&self, words: &str) -> Ran {
+        run(&mut self.command(words), "")
+    }
+
+    pub(crate) fn hub(&self) -> Plane {
+        self.on("hub")
+    }
+
+    pub(crate) fn on(&self, name: &str) -> Plane {
+        let client = RUNTIME.block_on(self.sandbox.client(name)).unwrap();
+        Plane { client, kubeconfig: self.sandbox.kubeconfig(name), kubectl: self.tool("kubectl") }
+    }
+
+    /// An application that is placed by a policy of the same name, and has a namespace of that name on its clusters.
+    pub(crate) fn app<'a>(&'a self, name: &'a str, clusters: &[&str]) -> App<'a> {
+        let app = App { fleet: self, name };
+        app.place(json!({"names": clusters}));
+        app
+    }
+
+    /// A page of the hub's, or of a cluster's agent, with its HTTP status.
+    pub(crate) fn probe(&self, name: &str, page: &str) -> (u16, String) {
+        let agent = ureq::Agent::config_builder().proxy(None).http_status_as_error(false).build().new_agent();
+        let mut answer =
+            agent.get(format!("http://{}/{page}", self.sandbox.probe_address(name).unwrap())).call().unwrap();
+        (answer.status().as_u16(), answer.body_mut().read_to_string().unwrap())
+    }
+
+    /// The sum of the series whose lines begin so.
+    pub(crate) fn metric(&self, name: &str, series: &str) -> f64 {
+        let page = self.probe(name, "metrics").1;
+        page.lines()
+            .filter(|line| line.starts_with(series))
+            .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
+            .sum()
+    }
+
+    pub(crate) fn log(&self, process: &str) -> String {
+        fs::read_to_string(self.path(&format!("logs/{process}.log"))).unwrap()
+    }
+
+    /// Sends a signal to one of the sandbox's processes.
+    pub(crate) fn signal(&self, process: &str, signal: &str) {
+        let record = fs::read_to_string(self.path(&format!("state/{process}.pid"))).unwrap();
+        run(Command::new("sh").args(["-c", r#"kill -s "$0" "$1""#, signal, record.split(' ').next().unwrap()]), "")
+            .ok();
+    }
+}
+
+impl Drop for Fleet {
+    fn drop(&mut self) {
+        // Waiting closes its input.
+        self.undertaker.wait().ok();
+    }
+}
+
+pub(crate) struct App<'a> {
+    pub(crate) fleet: &'a Fleet,
+    pub(crate) name: &'a str,
+}
+
+impl App<'_> {
+    pub(crate) fn place(&self, matching: Value) {
+        let policy = json!({"apiVersion": "atoll.dev/v1alpha1", "kind": "PlacementPolicy", "metadata": {"name": self.name}, "spec": {"match": matching}});
+        self.fleet.hub().apply(policy);
+    }
+
+    pub(crate) fn try_deploy(&self, manifests: &str, flags: &str) -> Ran {
+        run(
+            &mut self.fleet.command(&format!("deploy {0} -f - --policy {0} --target-namespace {0} {flags}", self.name)),
+            manifests,
+        )
+    }
+
+    /// Returns once it is ready.
+    #[track_caller]
+    pub(crate) fn deploy(&self, manifests: &str) {
+        self.try_deploy(manifests, "--wait --timeout 2m").ok();
+    }
+
+    #[track_caller]
+    pub(crate) fn edit(&self, spec: Value) {
+        self.fleet.hub().patch(&format!("atollapp/{}", self.name), json!({"spec": spec}));
+    }
+
+    #[track_caller]
+    pub(crate) fn delete(&self) {
+        self.fleet.hub().kubectl(&format!("delete atollapp {} --timeout 2m", self.name));
+    }
+
+    pub(crate) fn object(&self) -> Value {
+        self.fleet.hub().get("applications", &format!("default/{}", self.name))
+    }
+
+    /// Waits until the `Ready` condition, as [`condition`] gives it, has all these parts.
+    #[track_caller]
+    pub(crate) fn says(&self, parts: &[&str]) {
+        let hub = self.fleet.hub();
+        let ready = || condition(&hub.get("applications", &format!("default/{}", self.name)), "Ready");
+        until(ready, |ready| parts.iter().all(|part| ready.contains(part)));
+    }
+
+    /// `atoll status` in short, as in `dub=Ready@2 fra=Unknown@1`.
+    pub(crate) fn states(&self) -> String {
+        let status = self.fleet.atoll(&format!("status {} -o json", self.name)).json();
+        let state = |row: &Value| {
+            format!("{}={}@{}", row["name"].as_str().unwrap(), row["state"].as_str().unwrap(), row["revision"])
+        };
+        status["clusters"].as_array().unwrap().iter().map(state).collect::<Vec<_>>().join(" ")
+    }
+
+    /// The value in a ConfigMap made by `manifests::config_map`, or null.
+    pub(crate) fn value(&self, plane: &Plane, config_map: &str) -> Value {
+        plane.get("configmaps", &format!("{}/{config_map}", self.name))["data"]["value"].clone()
+    }
+}

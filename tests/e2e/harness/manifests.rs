@@ -1,0 +1,62 @@
+//! Small manifests. Each is a whole YAML document, so they can be joined as they are.
+
+use serde_json::{Value, json};
+
+pub(crate) fn document(object: Value) -> String {
+    format!("---\n{object}\n")
+}
+
+pub(crate) fn config_map(name: &str, value: &str) -> String {
+    document(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"value": value}}))
+}
+
+pub(crate) fn deployment(name: &str, image: &str) -> String {
+    let template =
+        json!({"metadata": {"labels": {"app": name}}, "spec": {"containers": [{"name": "main", "image": image}]}});
+    let spec = json!({"replicas": 1, "selector": {"matchLabels": {"app": name}}, "template": template});
+    document(json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name}, "spec": spec}))
+}
+
+/// A Deployment `web`, and a ConfigMap `settings` with the value.
+pub(crate) fn web(value: &str) -> String {
+    deployment("web", "web:1") + &config_map("settings", value)
+}
+
+/// The kind Widget, in a group.
+pub(crate) fn definition(group: &str) -> String {
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    document(json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("widgets.{group}")},
+        "spec": {
+            "group": group,
+            "scope": "Namespaced",
+            "names": {"kind": "Widget", "plural": "widgets"},
+            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
+        },
+    }))
+}
+
+pub(crate) fn widget(group: &str) -> String {
+    document(
+        json!({"apiVersion": format!("{group}/v1"), "kind": "Widget", "metadata": {"name": "one"}, "spec": {"size": 1}}),
+    )
+}
+
+pub(crate) fn namespace(name: &str) -> String {
+    document(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}))
+}
+
+/// ConfigMaps that will not compress below `megabytes`, always the same for one seed.
+pub(crate) fn noise(megabytes: usize, seed: u64) -> String {
+    use base64::{Engine, prelude::BASE64_STANDARD};
+    use rand::{Rng, SeedableRng, rngs::SmallRng};
+    let mut random = SmallRng::seed_from_u64(seed);
+    let maps = (0..megabytes * 2).map(|index| {
+        let mut bytes = vec![0; 512 << 10];
+        random.fill_bytes(&mut bytes);
+        config_map(&format!("noise-{index}"), &BASE64_STANDARD.encode(bytes))
+    });
+    maps.collect()
+}

@@ -1,0 +1,68 @@
+//! What the tests share.
+
+mod fleet;
+pub(crate) mod manifests;
+mod plane;
+mod proxy;
+mod run;
+mod simulated;
+
+use std::{
+    env,
+    fmt::Debug,
+    path::PathBuf,
+    sync::LazyLock,
+    thread,
+    time::{Duration, Instant},
+};
+
+pub(crate) use fleet::{App, Fleet, PATIENCE_OF_HUB};
+pub(crate) use plane::{Plane, condition};
+pub(crate) use proxy::Proxy;
+pub(crate) use run::{Ran, atoll, run};
+pub(crate) use simulated::SimulatedAgent;
+use tokio::runtime::Runtime;
+
+pub(crate) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
+
+/// Only a failing test waits this long.
+const GIVE_UP_AFTER: Duration = Duration::from_secs(120);
+
+/// Waits until `look` gives something that `is_right` accepts.
+#[track_caller]
+pub(crate) fn until<T: Debug>(mut look: impl FnMut() -> T, is_right: impl Fn(&T) -> bool) -> T {
+    let started = Instant::now();
+    loop {
+        let seen = look();
+        if is_right(&seen) {
+            return seen;
+        }
+        assert!(
+            started.elapsed() < GIVE_UP_AFTER,
+            "gave up waiting; last saw {}",
+            atoll_service::clip(&format!("{seen:?}"), 3000)
+        );
+        thread::sleep(Duration::from_millis(100));
+    }
+}
+
+#[track_caller]
+pub(crate) fn until_equal<T: Debug + PartialEq<E>, E>(look: impl FnMut() -> T, expected: E) {
+    until(look, |seen| *seen == expected);
+}
+
+#[track_caller]
+pub(crate) fn assert_says(text: &str, part: &str) {
+    assert!(text.contains(part), "expected {part:?} in:\n{text}");
+}
+
+pub(crate) fn repository(path: &str) -> String {
+    format!("{}/../{path}", env!("CARGO_MANIFEST_DIR"))
+}
+
+/// A path in the folder of upstream manifests that `ATOLL_CORPUS` names, for tests marked `ignore` for want of it.
+pub(crate) fn corpus(path: &str) -> String {
+    let folder =
+        PathBuf::from(env::var_os("ATOLL_CORPUS").expect("ATOLL_CORPUS must name the folder of upstream manifests"));
+    folder.join(path).to_str().unwrap().to_owned()
+}

@@ -1,0 +1,381 @@
+//! Parts that stop, die, or cannot read what they need.
+
+use std::{fs, os::unix::process::CommandExt, process::Command, thread};
+
+use serde_json::{Value, json};
+
+use crate::harness::{
+    Fleet, PATIENCE_OF_HUB, Proxy, assert_says, atoll, condition, manifests::*, run, until, until_equal,
+};
+
+const ALL: [&str; 3] = ["fra", "dub", "iad"];
+
+fn await_agents(fleet: &Fleet) {
+    until_equal(|| fleet.metric("hub", "atoll_gateway_agents"), 3.0);
+}
+
+/// For showing that something does not happen: every one of the hub's timers runs out meanwhile.
+fn outlast_the_hub() {
+    thread::sleep(PATIENCE_OF_HUB + PATIENCE_OF_HUB / 2);
+}
+
+#[test]
+fn with_the_hub_stopped_a_restarted_agent_brings_a_deleted_deployment_back() {
+    let fleet = Fleet::exclusive();
+    let (app, fra) = (fleet.app("alone", &["fra"]), fleet.on("fra"));
+    app.deploy(&(web("a") + &noise(1, 3)));
+    let untouched = fra.get("configmaps", "alone/settings")["metadata"]["resourceVersion"].clone();
+    fleet.sandbox("stop hub");
+    fleet.sandbox("stop fra/agent");
+    for process in ["hub", "fra-agent"] {
+        assert!(fleet.log(process).trim_end().ends_with("stopped"), "{process} did not stop cleanly on SIGTERM");
+    }
+
+    fra.kubectl("delete deployment web -n alone");
+    run(fleet.local("sandbox start fra/agent").env("ATOLL_LOG_FORMAT", "json"), "").ok();
+    fra.found("deployments", "alone/web");
+    fra.kubectl("delete configmap noise-1 -n alone --wait=false");
+    fra.found("configmaps", "alone/noise-1");
+    assert_eq!(fra.get("configmaps", "alone/settings")["metadata"]["resourceVersion"], untouched);
+
+    until_equal(|| fleet.probe("fra", "readyz").0, 200);
+    assert_eq!(fleet.metric("fra", "atoll_agent_connected"), 0.0);
+    let log = fleet.log("fra-agent");
+    let line: Value =
+        serde_json::from_str(log.lines().rfind(|line| line.contains("repairing drift")).unwrap()).unwrap();
+    assert_eq!(line["object"], "ConfigMap alone/noise-1");
+    fleet.sandbox("start hub");
+    app.delete();
+}
+
+#[test]
+fn exactly_the_changes_made_while_the_hub_was_stopped_land_when_it_starts() {
+    let fleet = Fleet::exclusive();
+    let [edited, deleted, same, added] = ["edited", "deleted", "same", "added"].map(|name| fleet.app(name, &["dub"]));
+    [&edited, &deleted, &same].iter().for_each(|app| app.deploy(&web("before")));
+    let (hub, dub) = (fleet.hub(), fleet.on("dub"));
+    let before = (dub.census("same"), dub.census("edited"));
+    let applies = || fleet.metric("dub", r#"atoll_object_writes_total{result="ok",verb="apply"}"#);
+    let applied = applies();
+
+    fleet.sandbox("stop hub");
+    edited.try_deploy(&web("after"), "").ok();
+    added.try_deploy(&config_map("settings", "new"), "").ok();
+    hub.kubectl("delete atollapp deleted --wait=false");
+    fleet.sandbox("start hub");
+
+    hub.gone("applications", "default/deleted");
+    [&edited, &same, &added].iter().for_each(|app| app.says(&["True Healthy"]));
+    let values = [&edited, &deleted, &same, &added].map(|app| app.value(&dub, "settings"));
+    assert_eq!(values, [json!("after"), Value::Null, json!("before"), json!("new")]);
+    assert_eq!((dub.census("same"), dub.census("edited")), before);
+    assert_eq!(applies() - applied, 2.0);
+}
+
+#[test]
+fn a_hub_that_cannot_list_removes_nothing_and_says_so() {
+    let fleet = Fleet::exclusive();
+    let app = fleet.app("blind", &ALL);
+    app.deploy(&web("a"));
+    let census = || ALL.map(|name| fleet.on(name).census("blind"));
+    let before = (census(), fleet.hub().get("deliveries", "default/blind-0")["spec"].clone());
+    let proxy = Proxy::before_hub(&fleet);
+    fleet.sandbox("stop hub");
+    fleet.sandbox("start hub");
+    await_agents(&fleet);
+
+    proxy.fail(&["clusters"]);
+    app.says(&["Unknown InputsUnreadable: nothing changes while clusters cannot be read: the test says no"]);
+    assert_eq!(fleet.probe("hub", "readyz"), (503, "clusters cannot be read: the test says no\n".to_owned()));
+    assert_eq!(fleet.probe("hub", "healthz").0, 200);
+
+    // A hub that starts now has never seen a Cluster, a policy or a decision.
+    proxy.fail(&["clusters", "placementpolicies", "deliveries", "revisions", "secrets", "jointokens"]);
+    fleet.sandbox("stop hub");
+    thread::scope(|scope| {
+        scope.spawn(|| fleet.sandbox("start hub"));
+        app.says(&["Unknown InputsUnreadable", "secrets cannot be read"]);
+        proxy.fail(&[
+            "applications",
+            "clusters",
+            "placementpolicies",
+            "deliveries",
+            "revisions",
+            "secrets",
+            "jointokens",
+        ]);
+        proxy.writes();
+        outlast_the_hub();
+        let writes = proxy.writes();
+        proxy.fail(&[]);
+        assert!(
+            writes.iter().all(|write| write.contains("/applications/") && write.ends_with("/status")),
+            "{writes:?}"
+        );
+    });
+    app.says(&["True Healthy: 3 of 3"]);
+    assert_eq!((census(), fleet.hub().get("deliveries", "default/blind-0")["spec"].clone()), before);
+}
+
+#[test]
+fn a_restart_with_nothing_changed_sends_nothing_and_writes_only_the_lease() {
+    let fleet = Fleet::exclusive();
+    fleet.app("resting", &ALL).deploy(&web("a"));
+    let hub = fleet.hub();
+    let is_settled = |app: &Value| condition(app, "Reconciling").starts_with("False");
+    until(|| hub.list("applications", ""), |apps| apps.iter().all(is_settled));
+    let proxy = Proxy::before_hub(&fleet);
+    let applies = || ALL.map(|name| fleet.metric(name, "atoll_object_writes_total"));
+    let applied = applies();
+    fleet.sandbox("stop hub");
+    fleet.sandbox("start hub");
+    await_agents(&fleet);
+    outlast_the_hub();
+
+    // Other tests leave uploads behind, which are collected.
+    let writes: Vec<_> = proxy
+        .writes()
+        .into_iter()
+        .filter(|write| !(write.starts_with("DELETE") && write.contains("/secrets/")))
+        .collect();
+    assert_eq!(writes, ["PUT /apis/coordination.k8s.io/v1/namespaces/atoll-system/leases/atoll-hub"]);
+    assert_eq!(fleet.metric("hub", "atoll_gateway_sent_total"), 0.0);
+    assert_eq!(applies(), applied);
+}
+
+#[test]
+fn quick_edits_leave_no_orphan_however_the_agent_is_killed() {
+    use rand::{RngExt, SeedableRng, rngs::SmallRng};
+    let fleet = Fleet::exclusive();
+    let (app, iad, hub) = (fleet.app("quick", &["iad"]), fleet.on("iad"), fleet.hub());
+    app.deploy(&config_map("b", "0"));
+    let mut random = SmallRng::seed_from_u64(13);
+    let (mut kills, mut seen) = (0, 0);
+    for round in 1..=100 {
+        // Each round's object has a name of its own, so that a later round cannot clear up after an earlier one.
+        let (a, b) = (format!("a-{round}"), config_map("b", &round.to_string()));
+        app.try_deploy(&(config_map(&a, "x") + &b), "").ok();
+        // Half of the time, the edit and the kill come just as the object appears.
+        if random.random_bool(0.5) {
+            let started = std::time::Instant::now();
+            while app.value(&iad, &a).is_null() && started.elapsed().as_millis() < 500 {}
+            seen += usize::from(app.value(&iad, &a).is_string());
+        }
+        let kill = random.random_bool(0.3);
+        if kill {
+            fleet.signal("iad-agent", "KILL");
+            fleet.sandbox("stop iad/agent");
+        }
+        app.try_deploy(&b, "").ok();
+        if kill {
+            kills += 1;
+            fleet.sandbox("start iad/agent");
+        }
+    }
+    app.says(&["True Healthy"]);
+    let left: Vec<_> = iad.metadata(&["configmaps"], "quick", &[]).into_keys().collect();
+    assert_eq!(left, ["configmaps/b", "configmaps/kube-root-ca.crt"]);
+    assert_eq!(app.value(&iad, "b"), "100");
+    assert!(kills > 20 && seen > 0, "{kills} kills, and {seen} objects seen before their edit");
+    app.delete();
+    assert!(hub.get("deliveries", "default/quick-0").is_null());
+}
+
+#[test]
+fn a_cluster_that_is_away_shows_as_unknown_keeps_its_place_and_catches_up() {
+    let fleet = Fleet::exclusive();
+    let (app, doomed, hub) = (fleet.app("away", &["fra", "dub"]), fleet.app("away-too", &["dub"]), fleet.hub());
+    [&app, &doomed].iter().for_each(|app| app.deploy(&web("1")));
+    let before = fleet.on("dub").census("away");
+    let slice = || hub.get("deliveries", "default/away-0")["metadata"]["resourceVersion"].clone();
+    let written = slice();
+
+    fleet.sandbox("stop dub");
+    app.says(&[
+        "False ClusterUnreachable: 1 of 2 clusters ready; dub: the cluster cannot be reached; last seen at revision 1",
+    ]);
+    assert_eq!(slice(), written, "a disconnect wrote a Delivery");
+    assert_says(&fleet.atoll("clusters").ok(), "Unreachable");
+    app.try_deploy(&web("2"), "").ok();
+    until_equal(|| app.states(), "dub=Unknown@1 fra=Ready@2");
+    hub.kubectl("delete atollapp away-too --wait=false");
+    doomed.says(&["Deleting: waiting for its removal from 1 cluster: dub"]);
+
+    fleet.sandbox("start dub");
+    app.says(&["True Healthy"]);
+    hub.gone("applications", "default/away-too");
+    let dub = fleet.on("dub");
+    assert_eq!(
+        (app.value(&dub, "settings"), doomed.value(&dub, "settings"), dub.census("away")),
+        (json!("2"), Value::Null, before)
+    );
+}
+
+#[test]
+fn lost_content_removes_nothing_and_is_stored_again_from_whichever_copy_is_left() {
+    let fleet = Fleet::exclusive();
+    let (app, hub, fra) = (fleet.app("lost", &["fra"]), fleet.hub(), fleet.on("fra"));
+    let manifests: String = (0..10).map(|index| config_map(&format!("map-{index}"), "lost")).collect();
+    app.deploy(&manifests);
+    let before = fra.census("lost");
+    let digest = hub.get("revisions", "default/lost-1")["spec"]["digest"].as_str().unwrap()[7..].to_owned();
+    let content = format!("atoll-content-{digest}-0");
+    hub.kubectl(&format!("delete secret {content} -n atoll-system --wait=false"));
+    hub.found("secrets", &format!("atoll-system/{content}"));
+
+    fleet.sandbox("stop hub");
+    hub.kubectl(&format!("delete secret {content} -n atoll-system"));
+    hub.kubectl(&format!("delete secret atoll-upload-{digest}-0"));
+    fleet.sandbox("start hub");
+    app.says(&["False UploadUnreadable", "is missing; run `atoll deploy` again"]);
+    app.place(json!({"names": ["fra", "dub"]}));
+    until(
+        || fleet.atoll("status lost").ok(),
+        |status| status.contains("revision 1 was not taken: the hub has lost the content"),
+    );
+    assert_eq!(fra.census("lost"), before);
+
+    app.try_deploy(&manifests, "").ok();
+    app.says(&["True Healthy: 2 of 2"]);
+    assert_eq!((app.states(), fra.census("lost")), ("dub=Ready@1 fra=Ready@1".to_owned(), before));
+}
+
+#[test]
+fn an_agent_that_cannot_read_its_record_leaves_the_objects_and_says_so() {
+    let fleet = Fleet::exclusive();
+    let (app, fra) = (fleet.app("future", &["fra"]), fleet.on("fra"));
+    app.deploy(&web("a"));
+    let before = fra.census("future");
+    let mut records = fra.list("secrets", "atoll-agent").into_iter().map(|secret| secret["metadata"].clone());
+    let record = records.find(|record| record["annotations"]["atoll.dev/application"] == "default/future").unwrap();
+    let set_format = |format: &str| {
+        fleet.sandbox("stop fra/agent");
+        fra.kubectl(&format!(
+            "annotate secret {} -n atoll-agent atoll.dev/format={format} --overwrite",
+            record["name"].as_str().unwrap()
+        ));
+        fleet.sandbox("start fra/agent");
+    };
+    set_format("2");
+    app.says(&["ClusterFailed", "has format 2, and this agent reads only format 1"]);
+    set_format("1");
+    app.says(&["True Healthy"]);
+    assert_eq!(fra.census("future"), before);
+}
+
+#[test]
+fn a_hub_that_has_lost_its_latest_records_does_not_roll_back() {
+    let fleet = Fleet::exclusive();
+    let (app, hub, fra) = (fleet.app("amnesia", &["fra"]), fleet.hub(), fleet.on("fra"));
+    let inline = |value| json!([{"manifests": [{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings"}, "data": {"value": value}}]}]);
+    app.deploy(&config_map("settings", "0"));
+    let edit = |value| {
+        app.edit(json!({"sources": inline(value)}));
+        app.says(&["True Healthy"]);
+    };
+    edit("old");
+    let backup = hub.get("deliveries", "default/amnesia-0")["spec"].clone();
+    edit("new");
+
+    fleet.sandbox("stop hub");
+    app.edit(json!({"sources": inline("old")}));
+    hub.patch("atolldelivery/amnesia-0", json!({"spec": backup}));
+    hub.kubectl("delete atollrevision amnesia-3");
+    fleet.sandbox("start hub");
+    app.says(&["False ClusterAhead: fra holds revision 3, and the hub knows only revision 2"]);
+    assert_eq!(app.value(&fra, "settings"), "new");
+
+    edit("newest");
+    assert_eq!((app.states(), app.value(&fra, "settings")), ("fra=Ready@4".to_owned(), json!("newest")));
+}
+
+#[test]
+fn an_object_that_does_not_decode_stalls_alone_and_an_expired_watch_recovers() {
+    let fleet = Fleet::exclusive();
+    let (odd, other, hub, fra) =
+        (fleet.app("odd", &["fra"]), fleet.app("other", &["fra"]), fleet.hub(), fleet.on("fra"));
+    [&odd, &other].iter().for_each(|app| app.deploy(&web("1")));
+    let before = fra.census("odd");
+
+    // As if another version of the hub had known one more value.
+    let values = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/deletionPolicy/enum/0";
+    hub.kubectl(&format!(
+        "patch crd applications.atoll.dev --type json -p {}",
+        json!([{"op": "add", "path": values, "value": "Retired"}])
+    ));
+    until_equal(
+        || hub.try_kubectl(r#"patch atollapp odd --type merge -p {"spec":{"deletionPolicy":"Retired"}}"#, "").code,
+        Some(0),
+    );
+    odd.says(&["False Unreadable", "variant Retired"]);
+    fleet.sandbox("stop hub");
+    fleet.sandbox("start hub");
+    other.deploy(&web("2"));
+
+    // While the hub is paused, the history that its watches would resume from is compacted away.
+    fleet.signal("hub", "STOP");
+    other.try_deploy(&web("3"), "").ok();
+    fleet.signal("hub-apiserver", "KILL");
+    compact_etcd(&fleet);
+    thread::scope(|scope| {
+        scope.spawn(|| fleet.sandbox("start hub"));
+        until_equal(|| hub.try_kubectl("get --raw /readyz", "").code, Some(0));
+        fleet.signal("hub", "CONT");
+    });
+    until_equal(|| other.value(&fra, "settings"), "3");
+    assert_eq!(fra.census("odd"), before);
+
+    odd.edit(json!({"deletionPolicy": null}));
+    odd.says(&["True Healthy"]);
+}
+
+fn compact_etcd(fleet: &Fleet) {
+    let layout: Value = serde_json::from_slice(&fs::read(fleet.path("state/sandbox.json")).unwrap()).unwrap();
+    let etcdctl = |words: &str| {
+        let access = format!(
+            "--endpoints https://127.0.0.1:{} --cacert ca.crt --cert server.crt --key server.key {words}",
+            layout["firstPort"]
+        );
+        run(Command::new(fleet.tool("etcdctl")).current_dir(fleet.path("state")).args(access.split(' ')), "")
+    };
+    let revision = etcdctl("endpoint status -w json").json()[0]["Status"]["header"]["revision"].clone();
+    etcdctl(&format!("compact {revision} --physical")).ok();
+}
+
+#[test]
+fn a_second_hub_deposes_the_first_and_join_waits_for_an_address() {
+    let fleet = Fleet::exclusive();
+    let (hub, app) = (fleet.hub(), fleet.app("handover", &["fra"]));
+    app.deploy(&web("a"));
+    fleet.signal("hub", "STOP");
+
+    // This one has no --gateway-addresses, and its Service is not a load balancer.
+    hub.patch("-n atoll-system service/atoll-hub", json!({"spec": {"type": "ClusterIP"}}));
+    let mut second = atoll();
+    second.arg0("atoll-hub").args([
+        "--gateway-listen=127.0.0.1:0",
+        "--probe-listen=127.0.0.1:0",
+        "--log=off",
+        "--kubeconfig",
+    ]);
+    let mut second = second.arg(fleet.path("state/hub.kubeconfig")).spawn().unwrap();
+    let refused = fleet.atoll("join late");
+    hub.patch("-n atoll-system service/atoll-hub", json!({"spec": {"type": "LoadBalancer"}}));
+    let service = until(
+        || hub.get("services", "atoll-system/atoll-hub"),
+        |service| service["status"]["loadBalancer"]["ingress"].is_array(),
+    );
+    let printed = fleet.atoll("join late");
+
+    fleet.signal("hub", "CONT");
+    until(|| fleet.log("hub"), |log| log.contains("another hub has taken over"));
+    fleet.sandbox("stop hub");
+    fleet.sandbox("start hub");
+    assert_eq!(second.wait().unwrap().code(), Some(2));
+    refused.fails(2, "has no load balancer address, and the hub was not given --gateway-addresses");
+    assert_says(
+        &printed.ok(),
+        &format!("hub: \"{}:443\"", service["status"]["loadBalancer"]["ingress"][0]["ip"].as_str().unwrap()),
+    );
+    app.deploy(&web("b"));
+}
