@@ -1,5 +1,11 @@
-//! Pure values that both hub and agents compute with.
+//! Pure values that both hub and agents compute with: CEL [`Expression`]s, [`Quantity`]s, and what pods ask for.
 
+mod expression;
+mod meter;
 mod quantity;
+mod resources;
+mod rewrite;
 
+pub use expression::{CompileError, EvalError, Expression, Variable};
 pub use quantity::{Quantity, QuantityError};
+pub use resources::{PodNeeds, Resources, pod_spec_path};

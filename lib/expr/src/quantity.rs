@@ -29,6 +29,11 @@ impl Quantity {
         Self { millis: Self::from_millis(units).millis * 1000 }
     }
 
+    /// From text, or from a bare number, as YAML gives for `cpu: 2`.
+    pub fn from_json(written: &serde_json::Value) -> Result<Self, QuantityError> {
+        written.as_str().map_or_else(|| written.to_string().parse(), str::parse)
+    }
+
     pub fn millis(self) -> i64 {
         self.millis.try_into().unwrap_or(i64::MAX)
     }

@@ -1,0 +1,154 @@
+//! One walk over a parsed expression, which checks its names and puts in the calls of [`crate::meter`].
+
+use cel::{
+    IdedExpr,
+    common::ast::{CallExpr, EntryExpr, Expr, LiteralValue, operators},
+};
+
+use crate::{CompileError, Variable, meter};
+
+/// The engine recurses, so this keeps it within a thread's stack.
+pub(crate) const MAX_DEPTH: u16 = 32;
+
+const TYPES: &str = "bool bytes double dyn int list map null_type optional_type string type uint";
+const LIBRARIES: &str = "base64 lists math optional strings";
+const FUNCTIONS: &str = "bool bytes double duration dyn int string timestamp type uint size contains startsWith endsWith matches \
+    getDate getDayOfMonth getDayOfWeek getDayOfYear getFullYear getHours getMilliseconds getMinutes getMonth getSeconds \
+    hasValue value or orValue optional.none optional.of optional.ofNonZeroValue \
+    charAt format indexOf join lastIndexOf lowerAscii replace reverse split substring trim upperAscii strings.quote \
+    distinct flatten slice sort first last lists.range base64.decode base64.encode \
+    math.abs math.bitAnd math.bitNot math.bitOr math.bitShiftLeft math.bitShiftRight math.bitXor math.ceil math.floor \
+    math.isFinite math.isInf math.isNaN math.round math.sign math.sqrt math.trunc";
+
+pub(crate) fn instrument(tree: &mut IdedExpr, variables: &[Variable]) -> Result<(), CompileError> {
+    Walk { variables, bound: Vec::new(), depth: 0 }.value(tree).map(drop)
+}
+
+struct Walk<'a> {
+    variables: &'a [Variable],
+    /// The variables of the comprehensions around the present node.
+    bound: Vec<String>,
+    depth: u16,
+}
+
+impl Walk<'_> {
+    /// Walks a node whose value is used, and gives the steps that it takes at the least.
+    fn value(&mut self, node: &mut IdedExpr) -> Result<usize, CompileError> {
+        let steps = self.node(node)?;
+        // What is read is paid for each time, since each use may copy it. The engine's own accumulators are not copied.
+        let is_read = match &node.expr {
+            Expr::Ident(name) => !name.starts_with('@'),
+            Expr::Select(select) => !select.test,
+            _ => false,
+        };
+        if is_read {
+            wrap(node, meter::USE, None);
+        }
+        Ok(steps)
+    }
+
+    fn node(&mut self, node: &mut IdedExpr) -> Result<usize, CompileError> {
+        self.depth += 1;
+        if self.depth > MAX_DEPTH {
+            return Err(CompileError(format!("an expression is nested at most {MAX_DEPTH} deep")));
+        }
+        let steps = match &mut node.expr {
+            Expr::Literal(LiteralValue::String(text)) => meter::steps(text.inner().len()),
+            Expr::Literal(LiteralValue::Bytes(bytes)) => meter::steps(bytes.inner().len()),
+            Expr::Literal(_) => 0,
+            Expr::Ident(name) => self.name(name).map(|()| 0)?,
+            Expr::Select(select) => {
+                self.field(&select.operand, &select.field).and_then(|()| self.node(&mut select.operand))?
+            }
+            Expr::List(list) => self.values(&mut list.elements)?,
+            Expr::Map(map) => self.values(map.entries.iter_mut().flat_map(|entry| match &mut entry.expr {
+                EntryExpr::MapEntry(entry) => vec![&mut entry.key, &mut entry.value],
+                EntryExpr::StructField(field) => vec![&mut field.value],
+            }))?,
+            Expr::Comprehension(walk) => {
+                let outside = self.values([&mut walk.iter_range, &mut walk.accu_init])?;
+                self.bound.extend([walk.iter_var.clone(), walk.accu_var.clone()]);
+                let body = self.values([&mut walk.loop_cond, &mut walk.loop_step, &mut walk.result])?;
+                self.bound.truncate(self.bound.len() - 2);
+                let price = Expr::Literal(LiteralValue::Int(i64::try_from(body).unwrap_or(i64::MAX).into()));
+                wrap(&mut walk.iter_range, meter::RANGE, Some(price));
+                outside + body
+            }
+            Expr::Call(call) => {
+                let (steps, is_operator) = self.call(call)?;
+                if !is_operator {
+                    wrap(node, meter::USE, None);
+                }
+                steps
+            }
+            Expr::Struct(_) | Expr::Unspecified => {
+                return Err(CompileError("messages cannot be built; use a map".to_owned()));
+            }
+        };
+        self.depth -= 1;
+        Ok(steps + 1)
+    }
+
+    fn values<'n>(&mut self, nodes: impl IntoIterator<Item = &'n mut IdedExpr>) -> Result<usize, CompileError> {
+        nodes.into_iter().map(|node| self.value(node)).sum()
+    }
+
+    fn call(&mut self, call: &mut CallExpr) -> Result<(usize, bool), CompileError> {
+        let library = match call.target.as_deref().map(|target| &target.expr) {
+            Some(Expr::Ident(name)) if is_among(LIBRARIES, name) && !self.bound.contains(name) => Some(name.clone()),
+            _ => None,
+        };
+        let name =
+            library.as_ref().map_or_else(|| call.func_name.clone(), |library| format!("{library}.{}", call.func_name));
+        // Operators, and what macros expand to, have names that a user could not write.
+        let is_operator = !name.chars().all(|c| c.is_ascii_alphanumeric() || "_.".contains(c));
+        if !is_operator && !is_among(FUNCTIONS, &name) {
+            return Err(CompileError(format!("unknown function {name:?}")));
+        }
+        if let [operand, IdedExpr { expr: Expr::Literal(LiteralValue::String(field)), .. }] = &call.args[..]
+            && [operators::INDEX, operators::OPT_INDEX, operators::OPT_SELECT].contains(&&*name)
+        {
+            self.field(operand, field.inner())?;
+        }
+        let steps =
+            self.values(call.target.as_deref_mut().filter(|_| library.is_none()).into_iter().chain(&mut call.args))?;
+        match (&*name, &mut call.target) {
+            ("replace" | "join" | "matches", target) => {
+                call.args.splice(..0, target.take().map(|target| *target));
+                call.func_name.insert(0, '@');
+            }
+            ("distinct" | "indexOf" | "lastIndexOf", Some(target)) => wrap(target, meter::USE_PAIRS, None),
+            ("lists.range", _) => call.args.iter_mut().for_each(|count| wrap(count, meter::COUNT, None)),
+            _ => {}
+        }
+        Ok((steps, is_operator))
+    }
+
+    fn name(&self, name: &str) -> Result<(), CompileError> {
+        let declared: Vec<_> = self.variables.iter().map(|variable| variable.name).collect();
+        if declared.contains(&name) || self.bound.iter().any(|bound| bound == name) || is_among(TYPES, name) {
+            return Ok(());
+        }
+        Err(CompileError(format!("unknown name {name:?}; there is {}", declared.join(", "))))
+    }
+
+    fn field(&self, operand: &IdedExpr, field: &str) -> Result<(), CompileError> {
+        let Expr::Ident(name) = &operand.expr else { return Ok(()) };
+        match self.variables.iter().find(|variable| variable.name == name && !self.bound.contains(name)) {
+            Some(Variable { fields, .. }) if !fields.contains(&field) => {
+                Err(CompileError(format!("{name} has no field {field:?}; it has {}", fields.join(", "))))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn is_among(words: &str, word: &str) -> bool {
+    words.split(' ').any(|known| known == word)
+}
+
+/// Makes a node the first argument of a call.
+fn wrap(node: &mut IdedExpr, function: &str, second: Option<Expr>) {
+    let args = [std::mem::take(node)].into_iter().chain(second.map(|expr| IdedExpr { id: 0, expr })).collect();
+    node.expr = Expr::Call(CallExpr { func_name: function.to_owned(), target: None, args });
+}
