@@ -46,6 +46,33 @@ spec:
           spec:
             description: "Where the cluster is. This and the labels attract workloads, so they are the admin's: an agent cannot change them."
             properties:
+              capacity:
+                description: "For a cluster that grows by itself: its ceiling, which counts instead of what its nodes offer now."
+                nullable: true
+                properties:
+                  cpu:
+                    description: Processor cores.
+                    maxLength: 40
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                  memory:
+                    description: Bytes of memory.
+                    maxLength: 40
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                  pods:
+                    description: A number of pods.
+                    maxLength: 40
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                type: object
+                x-kubernetes-validations:
+                - message: cpu must be a quantity from 0 to 7Ei, such as 500m or 2Ti
+                  rule: "!has(self.cpu) || (isQuantity(string(self.cpu)) && !quantity(string(self.cpu)).isLessThan(quantity('0')) && quantity(string(self.cpu)).isLessThan(quantity('7Ei')))"
+                - message: memory must be a quantity from 0 to 7Ei, such as 500m or 2Ti
+                  rule: "!has(self.memory) || (isQuantity(string(self.memory)) && !quantity(string(self.memory)).isLessThan(quantity('0')) && quantity(string(self.memory)).isLessThan(quantity('7Ei')))"
+                - message: pods must be a quantity from 0 to 7Ei, such as 500m or 2Ti
+                  rule: "!has(self.pods) || (isQuantity(string(self.pods)) && !quantity(string(self.pods)).isLessThan(quantity('0')) && quantity(string(self.pods)).isLessThan(quantity('7Ei')))"
               provider:
                 description: The cloud or site, such as aws.
                 maxLength: 63
@@ -58,6 +85,40 @@ spec:
                 minLength: 1
                 nullable: true
                 type: string
+              taints:
+                description: They keep away the applications whose policies do not tolerate them.
+                items:
+                  properties:
+                    effect:
+                      description: >-
+                        NoSchedule keeps new applications and replicas away. NoExecute also moves those
+                        that are there.
+                      enum:
+                      - NoSchedule
+                      - NoExecute
+                      type: string
+                    key:
+                      description: What it is about, such as gpu.
+                      maxLength: 317
+                      minLength: 1
+                      type: string
+                    value:
+                      description: A value for tolerations to compare with.
+                      maxLength: 63
+                      type: string
+                  required:
+                  - effect
+                  - key
+                  type: object
+                maxItems: 256
+                type: array
+              vars:
+                additionalProperties:
+                  maxLength: 16384
+                  type: string
+                description: Values for expressions to read, as `cluster.vars`.
+                maxProperties: 256
+                type: object
               zones:
                 description: The zones that the cluster has nodes in.
                 items:
@@ -83,17 +144,19 @@ spec:
                 properties:
                   cpu:
                     description: Processor cores.
-                    type: string
+                    maxLength: 40
+                    nullable: true
+                    x-kubernetes-int-or-string: true
                   memory:
                     description: Bytes of memory.
-                    type: string
+                    maxLength: 40
+                    nullable: true
+                    x-kubernetes-int-or-string: true
                   pods:
                     description: A number of pods.
-                    type: string
-                required:
-                - cpu
-                - memory
-                - pods
+                    maxLength: 40
+                    nullable: true
+                    x-kubernetes-int-or-string: true
                 type: object
               conditions:
                 description: "`Ready`; `Reconciling`, while waiting will help; and `Stalled`, when someone has to act."
@@ -150,17 +213,19 @@ spec:
                 properties:
                   cpu:
                     description: Processor cores.
-                    type: string
+                    maxLength: 40
+                    nullable: true
+                    x-kubernetes-int-or-string: true
                   memory:
                     description: Bytes of memory.
-                    type: string
+                    maxLength: 40
+                    nullable: true
+                    x-kubernetes-int-or-string: true
                   pods:
                     description: A number of pods.
-                    type: string
-                required:
-                - cpu
-                - memory
-                - pods
+                    maxLength: 40
+                    nullable: true
+                    x-kubernetes-int-or-string: true
                 type: object
               kubernetesVersion:
                 description: The version of the cluster's API server.
@@ -251,6 +316,33 @@ spec:
                   What the new Clusters get. What it leaves unsaid of provider, region and zones
                   is filled in once, from the nodes.
                 properties:
+                  capacity:
+                    description: "For a cluster that grows by itself: its ceiling, which counts instead of what its nodes offer now."
+                    nullable: true
+                    properties:
+                      cpu:
+                        description: Processor cores.
+                        maxLength: 40
+                        nullable: true
+                        x-kubernetes-int-or-string: true
+                      memory:
+                        description: Bytes of memory.
+                        maxLength: 40
+                        nullable: true
+                        x-kubernetes-int-or-string: true
+                      pods:
+                        description: A number of pods.
+                        maxLength: 40
+                        nullable: true
+                        x-kubernetes-int-or-string: true
+                    type: object
+                    x-kubernetes-validations:
+                    - message: cpu must be a quantity from 0 to 7Ei, such as 500m or 2Ti
+                      rule: "!has(self.cpu) || (isQuantity(string(self.cpu)) && !quantity(string(self.cpu)).isLessThan(quantity('0')) && quantity(string(self.cpu)).isLessThan(quantity('7Ei')))"
+                    - message: memory must be a quantity from 0 to 7Ei, such as 500m or 2Ti
+                      rule: "!has(self.memory) || (isQuantity(string(self.memory)) && !quantity(string(self.memory)).isLessThan(quantity('0')) && quantity(string(self.memory)).isLessThan(quantity('7Ei')))"
+                    - message: pods must be a quantity from 0 to 7Ei, such as 500m or 2Ti
+                      rule: "!has(self.pods) || (isQuantity(string(self.pods)) && !quantity(string(self.pods)).isLessThan(quantity('0')) && quantity(string(self.pods)).isLessThan(quantity('7Ei')))"
                   labels:
                     additionalProperties:
                       maxLength: 63
@@ -271,6 +363,40 @@ spec:
                     minLength: 1
                     nullable: true
                     type: string
+                  taints:
+                    description: They keep away the applications whose policies do not tolerate them.
+                    items:
+                      properties:
+                        effect:
+                          description: >-
+                            NoSchedule keeps new applications and replicas away. NoExecute also moves those
+                            that are there.
+                          enum:
+                          - NoSchedule
+                          - NoExecute
+                          type: string
+                        key:
+                          description: What it is about, such as gpu.
+                          maxLength: 317
+                          minLength: 1
+                          type: string
+                        value:
+                          description: A value for tolerations to compare with.
+                          maxLength: 63
+                          type: string
+                      required:
+                      - effect
+                      - key
+                      type: object
+                    maxItems: 256
+                    type: array
+                  vars:
+                    additionalProperties:
+                      maxLength: 16384
+                      type: string
+                    description: Values for expressions to read, as `cluster.vars`.
+                    maxProperties: 256
+                    type: object
                   zones:
                     description: The zones that the cluster has nodes in.
                     items:
@@ -440,6 +566,330 @@ spec:
           spec:
             description: Rules that choose clusters.
             properties:
+              clusters:
+                description: How many clusters to choose. Left out, it is every match.
+                format: int32
+                minimum: 1.0
+                nullable: true
+                type: integer
+              divide:
+                description: How an Application's `replicas` are shared out.
+                nullable: true
+                properties:
+                  by:
+                    description: |-
+                      Weight, the default, divides the total by `weights`. Capacity grows by free room, and shrinks by what is held.
+                      Packing fills as few clusters as it can.
+                    enum:
+                    - Weight
+                    - Capacity
+                    - Packing
+                    - null
+                    nullable: true
+                    type: string
+                  evenAcross:
+                    description: First give equal shares to each region, provider or label:KEY.
+                    maxLength: 323
+                    nullable: true
+                    pattern: ^(region|provider|label:.+)$
+                    type: string
+                  headroom:
+                    description: Add enough replicas that losing any one of those domains still leaves the total.
+                    type: boolean
+                  weights:
+                    description: A cluster has the weight of its first match, or else 1.
+                    items:
+                      properties:
+                        match:
+                          description: The clusters that get the weight.
+                          properties:
+                            all:
+                              description: Every cluster. It stands alone.
+                              nullable: true
+                              type: boolean
+                            expression:
+                              description: |-
+                                Clusters for which this CEL expression is true. It sees `cluster.name`, `.provider`, `.region`, `.zones`, `.labels`,
+                                `.vars` and `.kubernetesVersion`.
+                              maxLength: 4096
+                              minLength: 1
+                              nullable: true
+                              type: string
+                            labels:
+                              description: Clusters whose labels this selects.
+                              nullable: true
+                              properties:
+                                matchExpressions:
+                                  description: Requirements that must all hold.
+                                  items:
+                                    description: A requirement on one label.
+                                    properties:
+                                      key:
+                                        description: The label's key.
+                                        maxLength: 317
+                                        minLength: 1
+                                        type: string
+                                      operator:
+                                        description: In and NotIn take `values`; Exists and DoesNotExist take none.
+                                        enum:
+                                        - In
+                                        - NotIn
+                                        - Exists
+                                        - DoesNotExist
+                                        type: string
+                                      values:
+                                        description: The values to compare with.
+                                        items:
+                                          maxLength: 63
+                                          type: string
+                                        maxItems: 4096
+                                        minItems: 1
+                                        nullable: true
+                                        type: array
+                                    required:
+                                    - key
+                                    - operator
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  maxItems: 256
+                                  minItems: 1
+                                  nullable: true
+                                  type: array
+                                matchLabels:
+                                  additionalProperties:
+                                    type: string
+                                  description: Labels that a cluster must have, with these values.
+                                  maxProperties: 256
+                                  minProperties: 1
+                                  nullable: true
+                                  type: object
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-validations:
+                              - message: give matchLabels or matchExpressions
+                                rule: has(self.matchLabels) || has(self.matchExpressions)
+                            names:
+                              description: Clusters with one of these names.
+                              items:
+                                maxLength: 63
+                                minLength: 1
+                                type: string
+                              maxItems: 20000
+                              minItems: 1
+                              nullable: true
+                              type: array
+                            providers:
+                              description: Clusters whose `spec.provider` is one of these.
+                              items:
+                                maxLength: 63
+                                minLength: 1
+                                type: string
+                              maxItems: 256
+                              minItems: 1
+                              nullable: true
+                              type: array
+                            regions:
+                              description: Clusters whose `spec.region` is one of these.
+                              items:
+                                maxLength: 63
+                                minLength: 1
+                                type: string
+                              maxItems: 1024
+                              minItems: 1
+                              nullable: true
+                              type: array
+                            zones:
+                              description: Clusters with one of these in `spec.zones`.
+                              items:
+                                maxLength: 63
+                                minLength: 1
+                                type: string
+                              maxItems: 4096
+                              minItems: 1
+                              nullable: true
+                              type: array
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-validations:
+                          - message: "give at least one of names, providers, regions, zones, labels and expression; or `all: true`, alone"
+                            rule: >-
+                              has(self.all) != (has(self.names) || has(self.providers) || has(self.regions)
+                              || has(self.zones) || has(self.labels) || has(self.expression))
+                          - message: "`all` can only be true"
+                            rule: "!has(self.all) || self.all"
+                        weight:
+                          description: A whole number above zero.
+                          format: int32
+                          minimum: 1.0
+                          type: integer
+                      required:
+                      - match
+                      - weight
+                      type: object
+                    maxItems: 256
+                    type: array
+                type: object
+              failover:
+                description: >-
+                  Move off a cluster that cannot be reached. Left out, such a cluster keeps its
+                  place.
+                nullable: true
+                properties:
+                  after:
+                    default: 30s
+                    description: How long a cluster must have been unreachable.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: give a duration, such as 30s
+                      rule: duration(self) >= duration('0s')
+                  failback:
+                    description: >-
+                      Move back once the cluster has been reachable for this long without a break.
+                      Left out, stand-ins stay.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: give a duration, such as 10m
+                      rule: duration(self) >= duration('0s')
+                type: object
+              fallback:
+                description: More clusters, tried in order, only for what `match` cannot supply.
+                items:
+                  properties:
+                    match:
+                      description: The clusters to fall back on.
+                      properties:
+                        all:
+                          description: Every cluster. It stands alone.
+                          nullable: true
+                          type: boolean
+                        expression:
+                          description: |-
+                            Clusters for which this CEL expression is true. It sees `cluster.name`, `.provider`, `.region`, `.zones`, `.labels`,
+                            `.vars` and `.kubernetesVersion`.
+                          maxLength: 4096
+                          minLength: 1
+                          nullable: true
+                          type: string
+                        labels:
+                          description: Clusters whose labels this selects.
+                          nullable: true
+                          properties:
+                            matchExpressions:
+                              description: Requirements that must all hold.
+                              items:
+                                description: A requirement on one label.
+                                properties:
+                                  key:
+                                    description: The label's key.
+                                    maxLength: 317
+                                    minLength: 1
+                                    type: string
+                                  operator:
+                                    description: In and NotIn take `values`; Exists and DoesNotExist take none.
+                                    enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                    type: string
+                                  values:
+                                    description: The values to compare with.
+                                    items:
+                                      maxLength: 63
+                                      type: string
+                                    maxItems: 4096
+                                    minItems: 1
+                                    nullable: true
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              maxItems: 256
+                              minItems: 1
+                              nullable: true
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: Labels that a cluster must have, with these values.
+                              maxProperties: 256
+                              minProperties: 1
+                              nullable: true
+                              type: object
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-validations:
+                          - message: give matchLabels or matchExpressions
+                            rule: has(self.matchLabels) || has(self.matchExpressions)
+                        names:
+                          description: Clusters with one of these names.
+                          items:
+                            maxLength: 63
+                            minLength: 1
+                            type: string
+                          maxItems: 20000
+                          minItems: 1
+                          nullable: true
+                          type: array
+                        providers:
+                          description: Clusters whose `spec.provider` is one of these.
+                          items:
+                            maxLength: 63
+                            minLength: 1
+                            type: string
+                          maxItems: 256
+                          minItems: 1
+                          nullable: true
+                          type: array
+                        regions:
+                          description: Clusters whose `spec.region` is one of these.
+                          items:
+                            maxLength: 63
+                            minLength: 1
+                            type: string
+                          maxItems: 1024
+                          minItems: 1
+                          nullable: true
+                          type: array
+                        zones:
+                          description: Clusters with one of these in `spec.zones`.
+                          items:
+                            maxLength: 63
+                            minLength: 1
+                            type: string
+                          maxItems: 4096
+                          minItems: 1
+                          nullable: true
+                          type: array
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-validations:
+                      - message: "give at least one of names, providers, regions, zones, labels and expression; or `all: true`, alone"
+                        rule: >-
+                          has(self.all) != (has(self.names) || has(self.providers) || has(self.regions)
+                          || has(self.zones) || has(self.labels) || has(self.expression))
+                      - message: "`all` can only be true"
+                        rule: "!has(self.all) || self.all"
+                  required:
+                  - match
+                  type: object
+                maxItems: 8
+                type: array
+              fit:
+                description: >-
+                  Require, the default, adds the application or a replica only where its pods'
+                  requests fit. Ignore does not look.
+                enum:
+                - Require
+                - Ignore
+                - null
+                nullable: true
+                type: string
               match:
                 description: >-
                   The clusters to choose from. Every key must hold; within a list, any item will
@@ -449,6 +899,14 @@ spec:
                     description: Every cluster. It stands alone.
                     nullable: true
                     type: boolean
+                  expression:
+                    description: |-
+                      Clusters for which this CEL expression is true. It sees `cluster.name`, `.provider`, `.region`, `.zones`, `.labels`,
+                      `.vars` and `.kubernetesVersion`.
+                    maxLength: 4096
+                    minLength: 1
+                    nullable: true
+                    type: string
                   labels:
                     description: Clusters whose labels this selects.
                     nullable: true
@@ -545,15 +1003,217 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
                 x-kubernetes-validations:
-                - message: "give at least one of names, providers, regions, zones and labels; or `all: true`, alone"
+                - message: "give at least one of names, providers, regions, zones, labels and expression; or `all: true`, alone"
                   rule: >-
                     has(self.all) != (has(self.names) || has(self.providers) || has(self.regions)
-                    || has(self.zones) || has(self.labels))
+                    || has(self.zones) || has(self.labels) || has(self.expression))
                 - message: "`all` can only be true"
                   rule: "!has(self.all) || self.all"
+              prefer:
+                description: >-
+                  Where there is a choice, take the clusters for which the weights of these
+                  matches add up to most.
+                items:
+                  properties:
+                    match:
+                      description: The clusters that get the weight.
+                      properties:
+                        all:
+                          description: Every cluster. It stands alone.
+                          nullable: true
+                          type: boolean
+                        expression:
+                          description: |-
+                            Clusters for which this CEL expression is true. It sees `cluster.name`, `.provider`, `.region`, `.zones`, `.labels`,
+                            `.vars` and `.kubernetesVersion`.
+                          maxLength: 4096
+                          minLength: 1
+                          nullable: true
+                          type: string
+                        labels:
+                          description: Clusters whose labels this selects.
+                          nullable: true
+                          properties:
+                            matchExpressions:
+                              description: Requirements that must all hold.
+                              items:
+                                description: A requirement on one label.
+                                properties:
+                                  key:
+                                    description: The label's key.
+                                    maxLength: 317
+                                    minLength: 1
+                                    type: string
+                                  operator:
+                                    description: In and NotIn take `values`; Exists and DoesNotExist take none.
+                                    enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                    type: string
+                                  values:
+                                    description: The values to compare with.
+                                    items:
+                                      maxLength: 63
+                                      type: string
+                                    maxItems: 4096
+                                    minItems: 1
+                                    nullable: true
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              maxItems: 256
+                              minItems: 1
+                              nullable: true
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: Labels that a cluster must have, with these values.
+                              maxProperties: 256
+                              minProperties: 1
+                              nullable: true
+                              type: object
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-validations:
+                          - message: give matchLabels or matchExpressions
+                            rule: has(self.matchLabels) || has(self.matchExpressions)
+                        names:
+                          description: Clusters with one of these names.
+                          items:
+                            maxLength: 63
+                            minLength: 1
+                            type: string
+                          maxItems: 20000
+                          minItems: 1
+                          nullable: true
+                          type: array
+                        providers:
+                          description: Clusters whose `spec.provider` is one of these.
+                          items:
+                            maxLength: 63
+                            minLength: 1
+                            type: string
+                          maxItems: 256
+                          minItems: 1
+                          nullable: true
+                          type: array
+                        regions:
+                          description: Clusters whose `spec.region` is one of these.
+                          items:
+                            maxLength: 63
+                            minLength: 1
+                            type: string
+                          maxItems: 1024
+                          minItems: 1
+                          nullable: true
+                          type: array
+                        zones:
+                          description: Clusters with one of these in `spec.zones`.
+                          items:
+                            maxLength: 63
+                            minLength: 1
+                            type: string
+                          maxItems: 4096
+                          minItems: 1
+                          nullable: true
+                          type: array
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-validations:
+                      - message: "give at least one of names, providers, regions, zones, labels and expression; or `all: true`, alone"
+                        rule: >-
+                          has(self.all) != (has(self.names) || has(self.providers) || has(self.regions)
+                          || has(self.zones) || has(self.labels) || has(self.expression))
+                      - message: "`all` can only be true"
+                        rule: "!has(self.all) || self.all"
+                    weight:
+                      description: A whole number above zero.
+                      format: int32
+                      minimum: 1.0
+                      type: integer
+                  required:
+                  - match
+                  - weight
+                  type: object
+                maxItems: 64
+                type: array
+              spread:
+                description: How the chosen clusters must, or should, be spread. All the rules hold together.
+                items:
+                  properties:
+                    by:
+                      description: "The kind of domain: region, zone, provider or label:KEY. By zone, the pods are spread within each cluster too."
+                      maxLength: 323
+                      pattern: ^(region|zone|provider|label:.+)$
+                      type: string
+                    maxSkew:
+                      description: >-
+                        By how many clusters the fullest domain may exceed the emptiest that has an
+                        eligible one. It needs `clusters`.
+                      format: int32
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    minDomains:
+                      description: The least number of domains that the application is in.
+                      format: int32
+                      minimum: 1.0
+                      nullable: true
+                      type: integer
+                    required:
+                      default: true
+                      description: False makes the rule a wish.
+                      type: boolean
+                  required:
+                  - by
+                  type: object
+                maxItems: 16
+                type: array
+              tolerations:
+                description: The clusters' taints that do not keep the application away.
+                items:
+                  properties:
+                    effect:
+                      description: The taint's effect. Left out, it is either.
+                      enum:
+                      - NoSchedule
+                      - NoExecute
+                      - null
+                      nullable: true
+                      type: string
+                    key:
+                      description: The taint's key. Left out, with Exists, it is every key.
+                      maxLength: 317
+                      type: string
+                    operator:
+                      description: Equal, the default, compares the value. Exists takes any.
+                      enum:
+                      - Equal
+                      - Exists
+                      - null
+                      nullable: true
+                      type: string
+                    value:
+                      description: The taint's value.
+                      maxLength: 63
+                      type: string
+                  type: object
+                maxItems: 256
+                type: array
             required:
             - match
             type: object
+            x-kubernetes-validations:
+            - message: maxSkew needs `clusters`, since every match is chosen without that
+              rule: >-
+                has(self.clusters) || !has(self.spread) || self.spread.all(rule,
+                !has(rule.maxSkew))
           status:
             default:
               observedGeneration: -1
@@ -690,10 +1350,342 @@ spec:
                 - null
                 nullable: true
                 type: string
+              maxReplicas:
+                description: >-
+                  Where the workload has a HorizontalPodAutoscaler, `replicas` and this are
+                  divided into its bounds.
+                format: int32
+                minimum: 1.0
+                nullable: true
+                type: integer
               placement:
                 description: A policy's spec, written here instead.
                 nullable: true
                 properties:
+                  clusters:
+                    description: How many clusters to choose. Left out, it is every match.
+                    format: int32
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  divide:
+                    description: How an Application's `replicas` are shared out.
+                    nullable: true
+                    properties:
+                      by:
+                        description: |-
+                          Weight, the default, divides the total by `weights`. Capacity grows by free room, and shrinks by what is held.
+                          Packing fills as few clusters as it can.
+                        enum:
+                        - Weight
+                        - Capacity
+                        - Packing
+                        - null
+                        nullable: true
+                        type: string
+                      evenAcross:
+                        description: First give equal shares to each region, provider or label:KEY.
+                        maxLength: 323
+                        nullable: true
+                        pattern: ^(region|provider|label:.+)$
+                        type: string
+                      headroom:
+                        description: Add enough replicas that losing any one of those domains still leaves the total.
+                        type: boolean
+                      weights:
+                        description: A cluster has the weight of its first match, or else 1.
+                        items:
+                          properties:
+                            match:
+                              description: The clusters that get the weight.
+                              properties:
+                                all:
+                                  description: Every cluster. It stands alone.
+                                  nullable: true
+                                  type: boolean
+                                expression:
+                                  description: |-
+                                    Clusters for which this CEL expression is true. It sees `cluster.name`, `.provider`, `.region`, `.zones`, `.labels`,
+                                    `.vars` and `.kubernetesVersion`.
+                                  maxLength: 4096
+                                  minLength: 1
+                                  nullable: true
+                                  type: string
+                                labels:
+                                  description: Clusters whose labels this selects.
+                                  nullable: true
+                                  properties:
+                                    matchExpressions:
+                                      description: Requirements that must all hold.
+                                      items:
+                                        description: A requirement on one label.
+                                        properties:
+                                          key:
+                                            description: The label's key.
+                                            maxLength: 317
+                                            minLength: 1
+                                            type: string
+                                          operator:
+                                            description: In and NotIn take `values`; Exists and DoesNotExist take none.
+                                            enum:
+                                            - In
+                                            - NotIn
+                                            - Exists
+                                            - DoesNotExist
+                                            type: string
+                                          values:
+                                            description: The values to compare with.
+                                            items:
+                                              maxLength: 63
+                                              type: string
+                                            maxItems: 4096
+                                            minItems: 1
+                                            nullable: true
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      maxItems: 256
+                                      minItems: 1
+                                      nullable: true
+                                      type: array
+                                    matchLabels:
+                                      additionalProperties:
+                                        type: string
+                                      description: Labels that a cluster must have, with these values.
+                                      maxProperties: 256
+                                      minProperties: 1
+                                      nullable: true
+                                      type: object
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                  x-kubernetes-validations:
+                                  - message: give matchLabels or matchExpressions
+                                    rule: has(self.matchLabels) || has(self.matchExpressions)
+                                names:
+                                  description: Clusters with one of these names.
+                                  items:
+                                    maxLength: 63
+                                    minLength: 1
+                                    type: string
+                                  maxItems: 20000
+                                  minItems: 1
+                                  nullable: true
+                                  type: array
+                                providers:
+                                  description: Clusters whose `spec.provider` is one of these.
+                                  items:
+                                    maxLength: 63
+                                    minLength: 1
+                                    type: string
+                                  maxItems: 256
+                                  minItems: 1
+                                  nullable: true
+                                  type: array
+                                regions:
+                                  description: Clusters whose `spec.region` is one of these.
+                                  items:
+                                    maxLength: 63
+                                    minLength: 1
+                                    type: string
+                                  maxItems: 1024
+                                  minItems: 1
+                                  nullable: true
+                                  type: array
+                                zones:
+                                  description: Clusters with one of these in `spec.zones`.
+                                  items:
+                                    maxLength: 63
+                                    minLength: 1
+                                    type: string
+                                  maxItems: 4096
+                                  minItems: 1
+                                  nullable: true
+                                  type: array
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-validations:
+                              - message: "give at least one of names, providers, regions, zones, labels and expression; or `all: true`, alone"
+                                rule: >-
+                                  has(self.all) != (has(self.names) || has(self.providers) || has(self.regions)
+                                  || has(self.zones) || has(self.labels) || has(self.expression))
+                              - message: "`all` can only be true"
+                                rule: "!has(self.all) || self.all"
+                            weight:
+                              description: A whole number above zero.
+                              format: int32
+                              minimum: 1.0
+                              type: integer
+                          required:
+                          - match
+                          - weight
+                          type: object
+                        maxItems: 256
+                        type: array
+                    type: object
+                  failover:
+                    description: >-
+                      Move off a cluster that cannot be reached. Left out, such a cluster keeps its
+                      place.
+                    nullable: true
+                    properties:
+                      after:
+                        default: 30s
+                        description: How long a cluster must have been unreachable.
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: give a duration, such as 30s
+                          rule: duration(self) >= duration('0s')
+                      failback:
+                        description: >-
+                          Move back once the cluster has been reachable for this long without a break.
+                          Left out, stand-ins stay.
+                        maxLength: 32
+                        nullable: true
+                        type: string
+                        x-kubernetes-validations:
+                        - message: give a duration, such as 10m
+                          rule: duration(self) >= duration('0s')
+                    type: object
+                  fallback:
+                    description: More clusters, tried in order, only for what `match` cannot supply.
+                    items:
+                      properties:
+                        match:
+                          description: The clusters to fall back on.
+                          properties:
+                            all:
+                              description: Every cluster. It stands alone.
+                              nullable: true
+                              type: boolean
+                            expression:
+                              description: |-
+                                Clusters for which this CEL expression is true. It sees `cluster.name`, `.provider`, `.region`, `.zones`, `.labels`,
+                                `.vars` and `.kubernetesVersion`.
+                              maxLength: 4096
+                              minLength: 1
+                              nullable: true
+                              type: string
+                            labels:
+                              description: Clusters whose labels this selects.
+                              nullable: true
+                              properties:
+                                matchExpressions:
+                                  description: Requirements that must all hold.
+                                  items:
+                                    description: A requirement on one label.
+                                    properties:
+                                      key:
+                                        description: The label's key.
+                                        maxLength: 317
+                                        minLength: 1
+                                        type: string
+                                      operator:
+                                        description: In and NotIn take `values`; Exists and DoesNotExist take none.
+                                        enum:
+                                        - In
+                                        - NotIn
+                                        - Exists
+                                        - DoesNotExist
+                                        type: string
+                                      values:
+                                        description: The values to compare with.
+                                        items:
+                                          maxLength: 63
+                                          type: string
+                                        maxItems: 4096
+                                        minItems: 1
+                                        nullable: true
+                                        type: array
+                                    required:
+                                    - key
+                                    - operator
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  maxItems: 256
+                                  minItems: 1
+                                  nullable: true
+                                  type: array
+                                matchLabels:
+                                  additionalProperties:
+                                    type: string
+                                  description: Labels that a cluster must have, with these values.
+                                  maxProperties: 256
+                                  minProperties: 1
+                                  nullable: true
+                                  type: object
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-validations:
+                              - message: give matchLabels or matchExpressions
+                                rule: has(self.matchLabels) || has(self.matchExpressions)
+                            names:
+                              description: Clusters with one of these names.
+                              items:
+                                maxLength: 63
+                                minLength: 1
+                                type: string
+                              maxItems: 20000
+                              minItems: 1
+                              nullable: true
+                              type: array
+                            providers:
+                              description: Clusters whose `spec.provider` is one of these.
+                              items:
+                                maxLength: 63
+                                minLength: 1
+                                type: string
+                              maxItems: 256
+                              minItems: 1
+                              nullable: true
+                              type: array
+                            regions:
+                              description: Clusters whose `spec.region` is one of these.
+                              items:
+                                maxLength: 63
+                                minLength: 1
+                                type: string
+                              maxItems: 1024
+                              minItems: 1
+                              nullable: true
+                              type: array
+                            zones:
+                              description: Clusters with one of these in `spec.zones`.
+                              items:
+                                maxLength: 63
+                                minLength: 1
+                                type: string
+                              maxItems: 4096
+                              minItems: 1
+                              nullable: true
+                              type: array
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-validations:
+                          - message: "give at least one of names, providers, regions, zones, labels and expression; or `all: true`, alone"
+                            rule: >-
+                              has(self.all) != (has(self.names) || has(self.providers) || has(self.regions)
+                              || has(self.zones) || has(self.labels) || has(self.expression))
+                          - message: "`all` can only be true"
+                            rule: "!has(self.all) || self.all"
+                      required:
+                      - match
+                      type: object
+                    maxItems: 8
+                    type: array
+                  fit:
+                    description: >-
+                      Require, the default, adds the application or a replica only where its pods'
+                      requests fit. Ignore does not look.
+                    enum:
+                    - Require
+                    - Ignore
+                    - null
+                    nullable: true
+                    type: string
                   match:
                     description: >-
                       The clusters to choose from. Every key must hold; within a list, any item will
@@ -703,6 +1695,14 @@ spec:
                         description: Every cluster. It stands alone.
                         nullable: true
                         type: boolean
+                      expression:
+                        description: |-
+                          Clusters for which this CEL expression is true. It sees `cluster.name`, `.provider`, `.region`, `.zones`, `.labels`,
+                          `.vars` and `.kubernetesVersion`.
+                        maxLength: 4096
+                        minLength: 1
+                        nullable: true
+                        type: string
                       labels:
                         description: Clusters whose labels this selects.
                         nullable: true
@@ -799,21 +1799,231 @@ spec:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                     x-kubernetes-validations:
-                    - message: "give at least one of names, providers, regions, zones and labels; or `all: true`, alone"
+                    - message: "give at least one of names, providers, regions, zones, labels and expression; or `all: true`, alone"
                       rule: >-
                         has(self.all) != (has(self.names) || has(self.providers) || has(self.regions)
-                        || has(self.zones) || has(self.labels))
+                        || has(self.zones) || has(self.labels) || has(self.expression))
                     - message: "`all` can only be true"
                       rule: "!has(self.all) || self.all"
+                  prefer:
+                    description: >-
+                      Where there is a choice, take the clusters for which the weights of these
+                      matches add up to most.
+                    items:
+                      properties:
+                        match:
+                          description: The clusters that get the weight.
+                          properties:
+                            all:
+                              description: Every cluster. It stands alone.
+                              nullable: true
+                              type: boolean
+                            expression:
+                              description: |-
+                                Clusters for which this CEL expression is true. It sees `cluster.name`, `.provider`, `.region`, `.zones`, `.labels`,
+                                `.vars` and `.kubernetesVersion`.
+                              maxLength: 4096
+                              minLength: 1
+                              nullable: true
+                              type: string
+                            labels:
+                              description: Clusters whose labels this selects.
+                              nullable: true
+                              properties:
+                                matchExpressions:
+                                  description: Requirements that must all hold.
+                                  items:
+                                    description: A requirement on one label.
+                                    properties:
+                                      key:
+                                        description: The label's key.
+                                        maxLength: 317
+                                        minLength: 1
+                                        type: string
+                                      operator:
+                                        description: In and NotIn take `values`; Exists and DoesNotExist take none.
+                                        enum:
+                                        - In
+                                        - NotIn
+                                        - Exists
+                                        - DoesNotExist
+                                        type: string
+                                      values:
+                                        description: The values to compare with.
+                                        items:
+                                          maxLength: 63
+                                          type: string
+                                        maxItems: 4096
+                                        minItems: 1
+                                        nullable: true
+                                        type: array
+                                    required:
+                                    - key
+                                    - operator
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  maxItems: 256
+                                  minItems: 1
+                                  nullable: true
+                                  type: array
+                                matchLabels:
+                                  additionalProperties:
+                                    type: string
+                                  description: Labels that a cluster must have, with these values.
+                                  maxProperties: 256
+                                  minProperties: 1
+                                  nullable: true
+                                  type: object
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-validations:
+                              - message: give matchLabels or matchExpressions
+                                rule: has(self.matchLabels) || has(self.matchExpressions)
+                            names:
+                              description: Clusters with one of these names.
+                              items:
+                                maxLength: 63
+                                minLength: 1
+                                type: string
+                              maxItems: 20000
+                              minItems: 1
+                              nullable: true
+                              type: array
+                            providers:
+                              description: Clusters whose `spec.provider` is one of these.
+                              items:
+                                maxLength: 63
+                                minLength: 1
+                                type: string
+                              maxItems: 256
+                              minItems: 1
+                              nullable: true
+                              type: array
+                            regions:
+                              description: Clusters whose `spec.region` is one of these.
+                              items:
+                                maxLength: 63
+                                minLength: 1
+                                type: string
+                              maxItems: 1024
+                              minItems: 1
+                              nullable: true
+                              type: array
+                            zones:
+                              description: Clusters with one of these in `spec.zones`.
+                              items:
+                                maxLength: 63
+                                minLength: 1
+                                type: string
+                              maxItems: 4096
+                              minItems: 1
+                              nullable: true
+                              type: array
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-validations:
+                          - message: "give at least one of names, providers, regions, zones, labels and expression; or `all: true`, alone"
+                            rule: >-
+                              has(self.all) != (has(self.names) || has(self.providers) || has(self.regions)
+                              || has(self.zones) || has(self.labels) || has(self.expression))
+                          - message: "`all` can only be true"
+                            rule: "!has(self.all) || self.all"
+                        weight:
+                          description: A whole number above zero.
+                          format: int32
+                          minimum: 1.0
+                          type: integer
+                      required:
+                      - match
+                      - weight
+                      type: object
+                    maxItems: 64
+                    type: array
+                  spread:
+                    description: How the chosen clusters must, or should, be spread. All the rules hold together.
+                    items:
+                      properties:
+                        by:
+                          description: "The kind of domain: region, zone, provider or label:KEY. By zone, the pods are spread within each cluster too."
+                          maxLength: 323
+                          pattern: ^(region|zone|provider|label:.+)$
+                          type: string
+                        maxSkew:
+                          description: >-
+                            By how many clusters the fullest domain may exceed the emptiest that has an
+                            eligible one. It needs `clusters`.
+                          format: int32
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                        minDomains:
+                          description: The least number of domains that the application is in.
+                          format: int32
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
+                        required:
+                          default: true
+                          description: False makes the rule a wish.
+                          type: boolean
+                      required:
+                      - by
+                      type: object
+                    maxItems: 16
+                    type: array
+                  tolerations:
+                    description: The clusters' taints that do not keep the application away.
+                    items:
+                      properties:
+                        effect:
+                          description: The taint's effect. Left out, it is either.
+                          enum:
+                          - NoSchedule
+                          - NoExecute
+                          - null
+                          nullable: true
+                          type: string
+                        key:
+                          description: The taint's key. Left out, with Exists, it is every key.
+                          maxLength: 317
+                          type: string
+                        operator:
+                          description: Equal, the default, compares the value. Exists takes any.
+                          enum:
+                          - Equal
+                          - Exists
+                          - null
+                          nullable: true
+                          type: string
+                        value:
+                          description: The taint's value.
+                          maxLength: 63
+                          type: string
+                      type: object
+                    maxItems: 256
+                    type: array
                 required:
                 - match
                 type: object
+                x-kubernetes-validations:
+                - message: maxSkew needs `clusters`, since every match is chosen without that
+                  rule: >-
+                    has(self.clusters) || !has(self.spread) || self.spread.all(rule,
+                    !has(rule.maxSkew))
               placementPolicy:
                 description: The name of a PlacementPolicy in this namespace.
                 maxLength: 253
                 minLength: 1
                 nullable: true
                 type: string
+              replicas:
+                description: >-
+                  The workload's replicas over the whole fleet. Left out, each cluster runs what
+                  the manifests say.
+                format: int32
+                minimum: 0.0
+                nullable: true
+                type: integer
               sources:
                 description: Where the objects come from. They are joined in order.
                 items:
@@ -856,12 +2066,39 @@ spec:
                 nullable: true
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                 type: string
+              workload:
+                description: The object whose replicas are divided. It is needed only if several could be.
+                nullable: true
+                properties:
+                  kind:
+                    description: Such as Deployment.
+                    maxLength: 63
+                    type: string
+                  name:
+                    description: Its name.
+                    maxLength: 253
+                    type: string
+                  namespace:
+                    description: >-
+                      Its namespace on the clusters. It is needed only if several have one of that
+                      name.
+                    maxLength: 63
+                    nullable: true
+                    type: string
+                required:
+                - kind
+                - name
+                type: object
             required:
             - sources
             type: object
             x-kubernetes-validations:
             - message: give exactly one of placementPolicy and placement
               rule: has(self.placementPolicy) != has(self.placement)
+            - message: maxReplicas and workload need replicas
+              rule: has(self.replicas) || !(has(self.maxReplicas) || has(self.workload))
+            - message: maxReplicas cannot be below replicas
+              rule: "!has(self.maxReplicas) || !has(self.replicas) || self.maxReplicas >= self.replicas"
           status:
             default:
               observedGeneration: -1
@@ -972,6 +2209,7 @@ spec:
                       - Pending
                       - Removing
                       - Leaving
+                      - Standby
                       - Ready
                       type: string
                   required:
@@ -1046,10 +2284,24 @@ spec:
               clusters:
                 description: A decision for each cluster. A cluster never moves to another Delivery.
                 items:
+                  description: How one cluster's objects differ from the revision's.
                   properties:
+                    failedOver:
+                      description: It was given up for being unreachable, and is not yet trusted again.
+                      type: boolean
+                    home:
+                      description: "During a failover that will be undone: its share before that, where 1 stands for an undivided application."
+                      format: int32
+                      nullable: true
+                      type: integer
                     leaving:
                       description: It is no longer chosen. It keeps the application until there is a removal.
                       type: boolean
+                    maxReplicas:
+                      description: The most that its autoscaler may run here.
+                      format: int32
+                      nullable: true
+                      type: integer
                     name:
                       description: The cluster's name.
                       maxLength: 63
@@ -1074,10 +2326,57 @@ spec:
                       - decidedAt
                       - policy
                       type: object
+                    replicas:
+                      description: How many it runs here; or, with an autoscaler, the least.
+                      format: int32
+                      nullable: true
+                      type: integer
                     revision:
                       description: The revision that it should run.
                       format: int64
                       type: integer
+                    share:
+                      description: "Its share, while that is below `replicas`: it gives up the rest as they become healthy elsewhere."
+                      format: int32
+                      nullable: true
+                      type: integer
+                    workload:
+                      description: The object whose replicas are divided.
+                      nullable: true
+                      properties:
+                        kind:
+                          description: Such as Deployment.
+                          maxLength: 63
+                          type: string
+                        name:
+                          description: Its name.
+                          maxLength: 253
+                          type: string
+                        namespace:
+                          description: >-
+                            Its namespace on the clusters. It is needed only if several have one of that
+                            name.
+                          maxLength: 63
+                          nullable: true
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      type: object
+                    zoneSpread:
+                      description: Whether pods must, or should, be spread over the zones.
+                      enum:
+                      - Required
+                      - Preferred
+                      - null
+                      nullable: true
+                      type: string
+                    zones:
+                      description: The zones that pods are confined to, where those are not all of the cluster's.
+                      items:
+                        type: string
+                      maxItems: 256
+                      type: array
                   required:
                   - name
                   - revision
@@ -1141,6 +2440,11 @@ spec:
                       description: The cluster's name.
                       maxLength: 63
                       type: string
+                    readyReplicas:
+                      description: How many of the divided workload's replicas are available there.
+                      format: int32
+                      nullable: true
+                      type: integer
                     revision:
                       description: The revision that it holds.
                       format: int64
@@ -1159,7 +2463,14 @@ spec:
                       - Pending
                       - Removing
                       - Leaving
+                      - Standby
                       - Ready
+                      type: string
+                    tailoring:
+                      description: >-
+                        A hash of how that was tailored to it, by which a report on an earlier share is
+                        told from one on the present.
+                      nullable: true
                       type: string
                   required:
                   - name
@@ -1235,6 +2546,190 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  name: plans.atoll.dev
+spec:
+  group: atoll.dev
+  names:
+    categories:
+    - atoll
+    kind: Plan
+    plural: plans
+    shortNames:
+    - atollplan
+    - atollplans
+    singular: plan
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .spec.explain.application
+      name: Application
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A question to the hub, which answers it once, in the status, and deletes it
+          five minutes after it was made.
+        properties:
+          spec:
+            description: The question. It cannot be changed.
+            properties:
+              explain:
+                description: Why is each cluster chosen, or not?
+                properties:
+                  after:
+                    description: Answer only for clusters whose names come after this one, to get the next page.
+                    maxLength: 63
+                    nullable: true
+                    type: string
+                  application:
+                    description: The name of an Application in this namespace.
+                    maxLength: 63
+                    minLength: 1
+                    type: string
+                  cluster:
+                    description: Answer for this cluster alone.
+                    maxLength: 63
+                    nullable: true
+                    type: string
+                required:
+                - application
+                type: object
+            required:
+            - explain
+            type: object
+            x-kubernetes-validations:
+            - message: a Plan cannot be changed; make another
+              rule: self == oldSelf
+          status:
+            default:
+              observedGeneration: -1
+            description: "`Ready` says that the answer is here."
+            nullable: true
+            properties:
+              conditions:
+                description: "`Ready`; `Reconciling`, while waiting will help; and `Stalled`, when someone has to act."
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 32
+                type: array
+              explain:
+                description: The answer to `spec.explain`.
+                nullable: true
+                properties:
+                  clusters:
+                    description: By name, up to 1,000.
+                    items:
+                      properties:
+                        chosen:
+                          description: Whether the application belongs there.
+                          type: boolean
+                        name:
+                          description: The cluster's name.
+                          maxLength: 63
+                          type: string
+                        reason:
+                          description: How.
+                          type: string
+                        replicas:
+                          description: Its share, where replicas are divided.
+                          format: int32
+                          nullable: true
+                          type: integer
+                        rule:
+                          description: >-
+                            The field of the policy that decided; or `cluster`, where the cluster's own
+                            state did.
+                          type: string
+                      required:
+                      - chosen
+                      - name
+                      - reason
+                      - rule
+                      type: object
+                    maxItems: 1000
+                    type: array
+                  message:
+                    description: The shortfall if it does not, and whatever else bears on the whole placement.
+                    type: string
+                  more:
+                    description: There are clusters after these.
+                    type: boolean
+                  satisfied:
+                    description: Whether the policy gets all that it asks for.
+                    type: boolean
+                required:
+                - clusters
+                - message
+                - satisfied
+                type: object
+              observedGeneration:
+                description: The `metadata.generation` that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+            type: object
+        required:
+        - spec
+        title: Plan
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
   name: revisions.atoll.dev
 spec:
   group: atoll.dev
@@ -1296,6 +2791,85 @@ spec:
                 description: How many objects it has.
                 format: int32
                 type: integer
+              outline:
+                description: What they ask of a cluster.
+                properties:
+                  requests:
+                    description: What all the pods request, at the counts in the manifests.
+                    properties:
+                      cpu:
+                        description: Processor cores.
+                        maxLength: 40
+                        nullable: true
+                        x-kubernetes-int-or-string: true
+                      memory:
+                        description: Bytes of memory.
+                        maxLength: 40
+                        nullable: true
+                        x-kubernetes-int-or-string: true
+                      pods:
+                        description: A number of pods.
+                        maxLength: 40
+                        nullable: true
+                        x-kubernetes-int-or-string: true
+                    type: object
+                  workloads:
+                    description: "The objects whose replicas could be divided: the first 1,000."
+                    items:
+                      properties:
+                        autoscaled:
+                          description: A HorizontalPodAutoscaler among the objects scales it.
+                          type: boolean
+                        kind:
+                          description: Such as Deployment.
+                          maxLength: 63
+                          type: string
+                        name:
+                          description: Its name.
+                          maxLength: 253
+                          type: string
+                        namespace:
+                          description: >-
+                            Its namespace on the clusters. It is needed only if several have one of that
+                            name.
+                          maxLength: 63
+                          nullable: true
+                          type: string
+                        replicas:
+                          description: As the manifests have it.
+                          format: int32
+                          type: integer
+                        requests:
+                          description: What one pod requests, if it has a pod template.
+                          nullable: true
+                          properties:
+                            cpu:
+                              description: Processor cores.
+                              maxLength: 40
+                              nullable: true
+                              x-kubernetes-int-or-string: true
+                            memory:
+                              description: Bytes of memory.
+                              maxLength: 40
+                              nullable: true
+                              x-kubernetes-int-or-string: true
+                            pods:
+                              description: A number of pods.
+                              maxLength: 40
+                              nullable: true
+                              x-kubernetes-int-or-string: true
+                          type: object
+                      required:
+                      - kind
+                      - name
+                      - replicas
+                      type: object
+                    maxItems: 1000
+                    type: array
+                required:
+                - requests
+                - workloads
+                type: object
               targetNamespace:
                 description: The namespace for objects that name none.
                 maxLength: 63
@@ -1306,6 +2880,7 @@ spec:
             - inputs
             - number
             - objects
+            - outline
             - targetNamespace
             type: object
             x-kubernetes-validations:

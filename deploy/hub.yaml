@@ -18,10 +18,10 @@ metadata:
   name: atoll-hub
 rules:
   - apiGroups: [atoll.dev]
-    resources: [applications, clusters, deliveries, jointokens, placementpolicies, revisions]
+    resources: [applications, clusters, deliveries, jointokens, placementpolicies, plans, revisions]
     verbs: [get, list, watch]
   - apiGroups: [atoll.dev]
-    resources: [applications/status, clusters/status, deliveries/status, jointokens/status, placementpolicies/status]
+    resources: [applications/status, clusters/status, deliveries/status, jointokens/status, placementpolicies/status, plans/status]
     verbs: [update]
   # For finalizers.
   - apiGroups: [atoll.dev]
@@ -38,7 +38,7 @@ rules:
     resources: [revisions]
     verbs: [create, delete, deletecollection]
   - apiGroups: [atoll.dev]
-    resources: [jointokens]
+    resources: [jointokens, plans]
     verbs: [delete]
   # Uploads are Secrets in each application's namespace.
   - apiGroups: [""]

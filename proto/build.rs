@@ -1,3 +1,6 @@
+/// For the messages that are part of an agent's record.
+const STORED: &str = "#[derive(serde::Serialize, serde::Deserialize)] #[serde(default, rename_all = \"camelCase\")]";
+
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=gateway.proto");
     tonic_prost_build::configure()
@@ -5,6 +8,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         .bytes(".atoll.v1.Chunk")
         .skip_debug([".atoll.v1.Token", ".atoll.v1.JoinRequest"])
         .type_attribute(".atoll.v1.AppKey", "#[derive(PartialOrd, Ord)]")
+        .type_attribute(".atoll.v1.Tailoring", STORED)
+        .type_attribute(".atoll.v1.Share", STORED)
         .compile_fds(protox::compile(["gateway.proto"], ["."])?)?;
     Ok(())
 }

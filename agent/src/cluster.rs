@@ -96,7 +96,7 @@ impl Cluster {
                 let mut applications = applications.lock();
                 if !tasks.has_changed().unwrap_or(false) {
                     applications.remove(&app);
-                    reports.progress(&app, &removal, State::Removed, "");
+                    reports.progress(&app, &removal, State::Removed, "", 0);
                     break;
                 }
             }

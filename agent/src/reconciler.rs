@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use atoll_apply::{Disposal, Health, Inventory, Managed, Manifest};
-use atoll_proto::wire::{AppKey, State, order::Action};
+use atoll_proto::wire::{AppKey, Run, State, order::Action};
 use atoll_service::{Backoff, describe};
 use tokio::sync::watch;
 
@@ -22,6 +22,11 @@ pub(crate) struct Task {
 impl Task {
     pub(crate) fn new(assignment: Assignment) -> Result<Self, String> {
         let manifests: Vec<Arc<Manifest>> = match &assignment {
+            Assignment::Run(Run { tailoring: Some(tailoring), target_namespace, .. }, bundle) => {
+                let mut objects = bundle.objects().map_err(|error| describe(&error))?;
+                tailoring.apply(&mut objects, target_namespace);
+                serde_json::from_value(objects.into()).map_err(|error| describe(&error))?
+            }
             Assignment::Run(_, bundle) => bundle.objects().map_err(|error| describe(&error))?,
             Assignment::Delete(_) | Assignment::Orphan(_) => Vec::new(),
         };
@@ -71,7 +76,7 @@ impl Reconciler {
                 let outcome = self.pass(&assignment).await;
                 let stored = outcome.is_ok();
                 let health = outcome.unwrap_or_else(|error| {
-                    let why = format!("the agent cannot store its record: {}", describe(&*error));
+                    let why = format!("the agent cannot keep its record: {}", describe(&*error));
                     tracing::warn!(app = %self.app, "{why}");
                     Health::Progressing(why)
                 });
@@ -82,7 +87,11 @@ impl Reconciler {
                     (false, Health::Ready) => return action,
                     (false, _) => State::Removing,
                 };
-                self.reports.progress(&self.app, &action, state, health.reason().unwrap_or_default());
+                let share = if let Action::Run(run) = &action { run.share() } else { None };
+                let ready = share.map_or(0, |share| {
+                    self.managed.ready_replicas(&share.kind, &share.namespace, &share.name, share.replicas)
+                });
+                self.reports.progress(&self.app, &action, state, health.reason().unwrap_or_default(), ready);
                 if stored {
                     backoff.reset();
                 }
@@ -97,6 +106,12 @@ impl Reconciler {
     }
 
     async fn pass(&mut self, assignment: &Assignment) -> anyhow::Result<Health> {
+        // A removal must not be acknowledged just because the record of what to remove is gone.
+        if self.recorded.is_none() && self.inventory.is_empty() && !matches!(assignment, Assignment::Run(..)) {
+            let mut found = Inventory::default();
+            self.managed.recover(&mut found).await?;
+            self.inventory = found;
+        }
         self.managed.resolve(&mut self.inventory).await;
         self.record(assignment).await?;
         self.managed.apply(&mut self.inventory).await;

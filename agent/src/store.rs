@@ -9,7 +9,7 @@ use anyhow::{Context, ensure};
 use atoll_apply::Inventory;
 use atoll_proto::{
     Bundle, Digest, Shelf, ShelfError,
-    wire::{AppKey, Removal, Run},
+    wire::{AppKey, Removal, Run, Tailoring},
 };
 use atoll_service::{describe, tolerate};
 use k8s_openapi::{ByteString, api::core::v1::Secret};
@@ -53,7 +53,7 @@ struct Record {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 enum StoredOrder {
-    Run { revision: i64, digest: Digest, target_namespace: String },
+    Run { revision: i64, digest: Digest, target_namespace: String, tailoring: Option<Tailoring> },
     Delete { id: i64 },
     Orphan { id: i64 },
 }
@@ -147,12 +147,13 @@ impl Store {
         }
         let mut data = Vec::new();
         let order = match assignment {
-            Assignment::Run(Run { revision, target_namespace, .. }, bundle) => {
+            Assignment::Run(Run { revision, target_namespace, tailoring, .. }, bundle) => {
                 data.extend(needed.is_none().then(|| ("bundle", bundle.packed().to_vec())));
                 StoredOrder::Run {
                     revision: *revision,
                     digest: bundle.digest(),
                     target_namespace: target_namespace.clone(),
+                    tailoring: tailoring.clone(),
                 }
             }
             Assignment::Delete(removal) => StoredOrder::Delete { id: removal.id },
@@ -174,19 +175,22 @@ impl Store {
     }
 
     async fn assignment(&self, app: &AppKey, order: StoredOrder, secret: &Secret) -> kube::Result<Option<Assignment>> {
-        let (revision, digest, target_namespace) = match order {
+        let (revision, digest, target_namespace, tailoring) = match order {
             StoredOrder::Delete { id } => return Ok(Some(Assignment::Delete(Removal { id }))),
             StoredOrder::Orphan { id } => return Ok(Some(Assignment::Orphan(Removal { id }))),
-            StoredOrder::Run { revision, digest, target_namespace } => (revision, digest, target_namespace),
+            StoredOrder::Run { revision, digest, target_namespace, tailoring } => {
+                (revision, digest, target_namespace, tailoring)
+            }
         };
         let bundle = match field(secret, "bundle") {
             Ok(packed) => Bundle::verify(digest, packed.to_vec().into()).map_err(ShelfError::from),
             Err(_) => self.shelf(app).get(digest).await,
         };
         match bundle {
-            Ok(bundle) => {
-                Ok(Some(Assignment::Run(Run { revision, digest: digest.to_string(), target_namespace }, bundle)))
-            }
+            Ok(bundle) => Ok(Some(Assignment::Run(
+                Run { revision, digest: digest.to_string(), target_namespace, tailoring },
+                bundle,
+            ))),
             Err(ShelfError::Api(error)) => Err(error),
             Err(lost) => {
                 tracing::error!(%app, "its objects are left as they are until the hub sends the content again: {lost}");

@@ -9,15 +9,13 @@ use std::{
     time::Duration,
 };
 
-use atoll_expr::Quantity;
-use atoll_proto::wire::{Facts, Resources, Topology};
+use atoll_expr::{PodNeeds, Resources};
+use atoll_proto::wire::{Facts, Topology};
 use atoll_service::{Change, describe, follow};
-use k8s_openapi::{
-    api::core::v1::{Container, Node, Pod, PodSpec},
-    apimachinery::pkg::api::resource::Quantity as Written,
-};
-use kube::{Api, Client, ResourceExt, runtime::watcher};
+use k8s_openapi::api::core::v1::{Node, Pod};
+use kube::{Api, Client, Resource, ResourceExt, api::ObjectMeta, runtime::watcher};
 use parking_lot::Mutex;
+use serde::Deserialize;
 use tokio::{
     sync::{Notify, watch},
     time::{Instant, sleep, timeout, timeout_at},
@@ -25,16 +23,22 @@ use tokio::{
 
 /// How often the API server is asked its version, which also shows that it still answers.
 const PROBE_EVERY: Duration = Duration::from_secs(10);
-/// The least time between two sums.
-const SETTLE: Duration = Duration::from_millis(500);
+/// Between two sums the survey rests this many times as long as one took, which bounds its share of a core.
+const REST: u32 = 200;
 
-/// Millicores, bytes and pods.
-type Amounts = [i64; 3];
+/// A pod, without all that the survey has no use for.
+#[derive(Clone, Debug, Deserialize, Resource)]
+#[resource(inherit = Pod)]
+struct PodRoom {
+    metadata: ObjectMeta,
+    #[serde(default)]
+    spec: PodNeeds,
+}
 
 struct NodeFacts {
     topology: Topology,
     /// `None` if it takes no pods.
-    allocatable: Option<Amounts>,
+    allocatable: Option<Resources>,
 }
 
 /// Objects by the hash of their name.
@@ -53,7 +57,7 @@ pub(crate) fn survey(client: Client) -> (watch::Receiver<Option<Facts>>, impl Fu
         let watch_nodes =
             follow(Api::<Node>::all(client.clone()), config, node_row, |change| nodes.lock().take(change, &changed));
         let watch_pods =
-            follow(Api::<Pod>::all(client.clone()), running, pod_row, |change| pods.lock().take(change, &changed));
+            follow(Api::<PodRoom>::all(client.clone()), running, pod_row, |change| pods.lock().take(change, &changed));
         let publish = async {
             let mut kubernetes_version = String::new();
             loop {
@@ -61,14 +65,13 @@ pub(crate) fn survey(client: Client) -> (watch::Receiver<Option<Facts>>, impl Fu
                 let probe =
                     probe.map_err(|late| describe(&late)).and_then(|answer| answer.map_err(|error| describe(&error)));
                 let failure = probe.map(|version| kubernetes_version = version.git_version).err();
-                let next_probe = Instant::now() + if failure.is_some() { SETTLE * 4 } else { PROBE_EVERY };
+                let next_probe = Instant::now() + if failure.is_some() { PROBE_EVERY / 5 } else { PROBE_EVERY };
                 loop {
+                    let started = Instant::now();
                     let facts = sum(&nodes.lock(), &pods.lock(), &kubernetes_version, failure.as_ref());
                     let known = facts.is_some();
                     sender.send_if_modified(|old| known && std::mem::replace(old, facts.clone()) != facts);
-                    if known {
-                        sleep(SETTLE).await;
-                    }
+                    sleep((started.elapsed() * REST).min(PROBE_EVERY)).await;
                     if Instant::now() >= next_probe || timeout_at(next_probe, changed.notified()).await.is_err() {
                         break;
                     }
@@ -107,7 +110,7 @@ impl<T> Table<T> {
 
 fn sum(
     nodes: &Table<NodeFacts>,
-    pods: &Table<(u64, Amounts)>,
+    pods: &Table<(u64, Resources)>,
     version: &str,
     failure: Option<&String>,
 ) -> Option<Facts> {
@@ -121,14 +124,11 @@ fn sum(
         return (!facts.problem.is_empty()).then_some(facts);
     };
     let mut free: HashMap<_, _> = nodes.iter().filter_map(|(key, node)| Some((*key, node.allocatable?))).collect();
-    let total = |nodes: &HashMap<u64, Amounts>| {
-        let [cpu_millis, memory_bytes, pods] = nodes.values().copied().fold([0; 3], add);
-        Some(Resources { cpu_millis, memory_bytes, pods })
-    };
+    let total = |nodes: &HashMap<u64, Resources>| Some(nodes.values().copied().sum::<Resources>().into());
     facts.nodes = free.len().try_into().unwrap_or(i32::MAX);
     facts.allocatable = total(&free);
     for (node, requests) in pods.values() {
-        free.entry(*node).and_modify(|left| *left = combine(*left, *requests, |left, asked| (left - asked).max(0)));
+        free.entry(*node).and_modify(|left| *left = *left - *requests);
     }
     facts.free = total(&free);
     let places = || nodes.values().map(|node| &node.topology);
@@ -159,71 +159,20 @@ fn node_row(node: Node) -> (u64, NodeFacts) {
     let takes_pods = conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
         && spec.unschedulable != Some(true)
         && spec.taints.iter().flatten().all(|taint| taint.effect == "PreferNoSchedule");
-    let allocatable = takes_pods.then(|| amounts(status.and_then(|status| status.allocatable.as_ref())));
+    let offered = status.and_then(|status| status.allocatable.as_ref()).into_iter().flatten();
+    let offered = offered.map(|(name, amount)| (name.clone(), amount.0.as_str().into())).collect();
+    let allocatable = takes_pods.then(|| Resources::read(&offered).unwrap_or_default());
     (hash(node.name_any()), NodeFacts { topology, allocatable })
 }
 
-fn pod_row(pod: Pod) -> (u64, (u64, Amounts)) {
-    let spec = pod.spec.unwrap_or_default();
-    (
-        hash((pod.metadata.namespace, pod.metadata.name)),
-        (hash(spec.node_name.clone().unwrap_or_default()), requests(&spec)),
-    )
-}
-
-/// What the scheduler sets aside for a pod: its containers and sidecars together, or its largest init step if that is more.
-fn requests(pod: &PodSpec) -> Amounts {
-    let asked =
-        |container: &Container| amounts(container.resources.as_ref().and_then(|resources| resources.requests.as_ref()));
-    let (mut sidecars, mut peak) = ([0; 3], [0; 3]);
-    for container in pod.init_containers.iter().flatten() {
-        peak = combine(peak, add(sidecars, asked(container)), i64::max);
-        if container.restart_policy.as_deref() == Some("Always") {
-            sidecars = add(sidecars, asked(container));
-        }
-    }
-    let whole_pod = amounts(pod.resources.as_ref().and_then(|resources| resources.requests.as_ref()));
-    let containers = combine(peak, pod.containers.iter().map(asked).fold(sidecars, add), i64::max);
-    let [cpu, memory, _] = add(combine(containers, whole_pod, i64::max), amounts(pod.overhead.as_ref()));
-    [cpu, memory, 1]
-}
-
-fn amounts(written: Option<&BTreeMap<String, Written>>) -> Amounts {
-    let read = |key| written.and_then(|written| written.get(key)?.0.parse::<Quantity>().ok()).unwrap_or_default();
-    [read("cpu").millis(), read("memory").units(), read("pods").units()]
-}
-
-fn add(a: Amounts, b: Amounts) -> Amounts {
-    combine(a, b, i64::saturating_add)
-}
-
-fn combine(a: Amounts, b: Amounts, each: impl Fn(i64, i64) -> i64) -> Amounts {
-    std::array::from_fn(|index| each(a[index], b[index]))
+fn pod_row(PodRoom { metadata, spec }: PodRoom) -> (u64, (u64, Resources)) {
+    // A request too large to count could not have been scheduled.
+    let requests = spec.requests().unwrap_or_default();
+    (hash((metadata.namespace, metadata.name)), (hash(spec.node_name.unwrap_or_default()), requests))
 }
 
 fn hash(name: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
     name.hash(&mut hasher);
     hasher.finish()
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn a_pod_asks_for_its_containers_and_sidecars_or_its_largest_init_step() {
-        let asking = |cpu: &str, memory: &str| json!({"requests": {"cpu": cpu, "memory": memory}});
-        let pod = json!({
-            "initContainers": [
-                {"name": "proxy", "restartPolicy": "Always", "resources": asking("100m", "1Ki")},
-                {"name": "migrate", "resources": asking("2", "1Ki")},
-            ],
-            "containers": [{"name": "a", "resources": asking("0.5", "4Ki")}, {"name": "b"}],
-            "overhead": {"cpu": "10m"},
-        });
-        assert_eq!(requests(&serde_json::from_value(pod).unwrap()), [2110, 5 << 10, 1]);
-    }
 }

@@ -3,6 +3,7 @@
 mod commands;
 mod connection;
 mod files;
+mod offline;
 mod output;
 
 use std::process::ExitCode;

@@ -5,6 +5,7 @@
 mod bundle;
 mod digest;
 mod shelf;
+mod tailor;
 mod token;
 
 pub use bundle::{Bundle, BundleError};
@@ -28,6 +29,24 @@ pub mod wire {
     impl std::fmt::Display for AppKey {
         fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
             write!(f, "{}/{}", self.namespace, self.name)
+        }
+    }
+
+    impl From<Resources> for atoll_expr::Resources {
+        fn from(Resources { cpu_millis, memory_bytes, pods }: Resources) -> Self {
+            Self { cpu_millis, memory_bytes, pods }.combine(Self::default(), i64::max)
+        }
+    }
+
+    impl From<atoll_expr::Resources> for Resources {
+        fn from(atoll_expr::Resources { cpu_millis, memory_bytes, pods }: atoll_expr::Resources) -> Self {
+            Self { cpu_millis, memory_bytes, pods }
+        }
+    }
+
+    impl Run {
+        pub fn share(&self) -> Option<&Share> {
+            self.tailoring.as_ref()?.share.as_ref()
         }
     }
 

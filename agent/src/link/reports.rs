@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use atoll_proto::wire::{AppKey, Declined, Report, State, order::Action};
+use atoll_proto::wire::{AppKey, Declined, Report, Run, State, order::Action};
 use atoll_service::{Inbox, clip};
 use parking_lot::Mutex;
 
@@ -22,29 +22,44 @@ struct Entry {
 impl Reports {
     /// Records that an order is being carried out. From here on, news of any earlier one is dropped.
     pub fn take(&self, app: &AppKey, action: Action) {
+        // Even an order that changes nothing is answered, since the hub may have ceased to trust the last report.
+        self.changed.post(app.clone());
         self.edit(app, |entry| {
             entry.report.declined = None;
             if entry.taken.as_ref() != Some(&action) {
-                let held = entry.report.held.take();
+                let before = entry.report.held.take();
                 let (held, state, removal) = match &action {
                     Action::Run(run) => (Some(run.clone()), State::Progressing, 0),
-                    Action::Delete(removal) | Action::Orphan(removal) => (held, State::Removing, removal.id),
+                    Action::Delete(removal) | Action::Orphan(removal) => (before.clone(), State::Removing, removal.id),
                 };
-                entry.report =
-                    Report { app: Some(app.clone()), held, state: state.into(), removal, ..Report::default() };
+                // A new share for the same workload leaves its pods as they are.
+                let workload = |run: &Option<Run>| {
+                    run.as_ref()?.share().map(|share| (share.kind.clone(), share.namespace.clone(), share.name.clone()))
+                };
+                let ready_replicas =
+                    entry.report.ready_replicas * i32::from(removal == 0 && workload(&held) == workload(&before));
+                entry.report = Report {
+                    app: Some(app.clone()),
+                    held,
+                    state: state.into(),
+                    removal,
+                    ready_replicas,
+                    ..Report::default()
+                };
                 entry.taken = Some(action);
             }
         });
     }
 
     /// Says how far an order has come.
-    pub fn progress(&self, app: &AppKey, action: &Action, state: State, message: &str) {
+    pub fn progress(&self, app: &AppKey, action: &Action, state: State, message: &str, ready_replicas: i32) {
         if !self.entries.lock().contains_key(app) {
             return;
         }
         self.edit(app, |Entry { taken, report }| {
             if taken.as_ref() == Some(action) {
                 report.set_state(state);
+                report.ready_replicas = ready_replicas;
                 report.message = clip(message, 1024);
                 report.held.take_if(|_| state == State::Removed);
             }

@@ -9,7 +9,7 @@ use std::{
 
 use atoll_proto::{
     Bundle, Digest,
-    wire::{AgentMessage, AppKey, Facts, FetchRequest, HubMessage, Order, Run, State, order::Action},
+    wire::{AgentMessage, AppKey, Facts, FetchRequest, HubMessage, Order, Run, State, Tailoring, order::Action},
 };
 use atoll_service::{
     Backoff, describe,
@@ -26,6 +26,9 @@ use tonic::Streaming;
 use super::{Assignment, Channel, Disconnect, Link, Site};
 
 const GREETING_WITHIN: Duration = Duration::from_secs(30);
+
+/// How long a change of the facts waits for more, if no report takes it along.
+const FACTS_SETTLE: Duration = Duration::from_millis(500);
 
 static CONNECTED: LazyLock<IntGauge> =
     LazyLock::new(|| metrics::gauge("atoll_agent_connected", "1 while there is a stream to the hub."));
@@ -101,10 +104,17 @@ async fn speak(
 ) -> Infallible {
     while let Ok(slot) = outbound.reserve().await {
         let mut message = AgentMessage::default();
-        tokio::select! {
-            reports = site.reports().changes() => message.reports = reports,
-            Ok(()) = facts.changed() => message.facts = facts.borrow_and_update().clone(),
-            () = sleep(heartbeat) => {}
+        let news = async {
+            facts.clone().changed().await.ok();
+            sleep(FACTS_SETTLE).await;
+        };
+        message.reports = tokio::select! {
+            reports = site.reports().changes() => reports,
+            _ = timeout(heartbeat, news) => Vec::new(),
+        };
+        // They go with any report, so that the hub never hears that pods are ready before it hears of the room they took.
+        if facts.has_changed().unwrap_or(false) {
+            message.facts = facts.borrow_and_update().clone();
         }
         slot.send(message);
     }
@@ -135,8 +145,8 @@ impl Fetches {
         self.0.remove(&app);
         let revision = if let Some(Action::Run(run)) = &order.action { run.revision } else { 0 };
         let assignment = match order.action {
-            _ if !order.requires.is_empty() => {
-                Err(format!("the agent lacks {}; upgrade it", order.requires.join(", ")))
+            _ if order.requires.iter().any(|needed| needed != Tailoring::CAPABILITY) => {
+                Err(format!("the agent lacks some of: {}; upgrade it", order.requires.join(", ")))
             }
             None => Err("the agent does not understand the order; upgrade it".to_owned()),
             Some(Action::Delete(removal)) => Ok(Assignment::Delete(removal)),

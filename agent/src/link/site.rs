@@ -31,6 +31,7 @@ pub trait Site: Send + Sync + 'static {
 
 /// An order, with the content that it needs.
 #[derive(Clone)]
+#[expect(clippy::large_enum_variant, reason = "nearly every assignment is the large one")]
 pub enum Assignment {
     Run(Run, Bundle),
     Delete(Removal),

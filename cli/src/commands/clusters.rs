@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use atoll_api::{Capacity, Cluster, READY};
-use atoll_expr::Quantity;
+use atoll_api::{Capacity, Cluster, READY, Taint};
+use atoll_expr::Resources;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::{Api, Client, ResourceExt, api::ListParams, core::DeserializeGuard};
 use serde::Serialize;
@@ -37,6 +37,7 @@ struct Row {
     region: Option<String>,
     zones: Vec<String>,
     labels: BTreeMap<String, String>,
+    taints: Vec<Taint>,
     kubernetes_version: Option<String>,
     allocatable: Option<Capacity>,
     free: Option<Capacity>,
@@ -90,6 +91,7 @@ impl Row {
             provider: cluster.spec.provider,
             region: cluster.spec.region,
             zones: cluster.spec.zones,
+            taints: cluster.spec.taints,
             kubernetes_version: status.kubernetes_version,
             allocatable: status.allocatable,
             free: status.free,
@@ -98,9 +100,9 @@ impl Row {
     }
 
     fn cells(&self) -> [String; 9] {
-        let share = |amount: fn(&Capacity) -> &str, per_unit: f64, unit: &str| {
+        let share = |amount: fn(Resources) -> i64, per_unit: f64, unit: &str| {
             let number = |capacity: &Option<Capacity>| {
-                Some(amount(capacity.as_ref()?).parse::<Quantity>().ok()?.millis() as f64 / 1000.0 / per_unit)
+                Some(amount(capacity.as_ref()?.or(Resources::default())) as f64 / per_unit)
             };
             or_dash(
                 number(&self.free)
@@ -108,16 +110,18 @@ impl Row {
                     .map(|(free, all)| format!("{free:.0}/{all:.0}{unit}")),
             )
         };
+        let marks = [(Taint::cordoned(), ",Cordoned"), (Taint::drained(), ",Drained")];
+        let mark = marks.iter().rfind(|(taint, _)| self.taints.contains(taint)).map_or("", |(_, mark)| mark);
         let labels: Vec<_> = self.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
         [
             self.name.clone(),
-            self.state.clone(),
+            self.state.clone() + mark,
             or_dash(self.provider.as_ref()),
             or_dash(self.region.as_ref()),
             or_dash(Some(self.zones.join(","))),
             or_dash(self.kubernetes_version.as_ref()),
-            share(|capacity| &capacity.cpu, 1.0, ""),
-            share(|capacity| &capacity.memory, f64::from(1 << 30), "Gi"),
+            share(|amounts| amounts.cpu_millis, 1000.0, ""),
+            share(|amounts| amounts.memory_bytes, f64::from(1 << 30), "Gi"),
             or_dash(Some(labels.join(","))),
         ]
     }

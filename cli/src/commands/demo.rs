@@ -38,6 +38,8 @@ impl Demo {
             name: NAME.to_owned(),
             policy: Some("europe".to_owned()),
             target_namespace: Some(NAME.to_owned()),
+            replicas: None,
+            workload: None,
             allow_empty: false,
             wait: true,
             timeout: Duration::from_secs(300),

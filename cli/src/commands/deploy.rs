@@ -3,7 +3,7 @@
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, bail, ensure};
-use atoll_api::{Application, ApplicationSpec, PlacementPolicy, READY};
+use atoll_api::{Application, ApplicationSpec, PlacementPolicy, READY, WorkloadRef};
 use atoll_proto::{Bundle, Shelf};
 use atoll_render::Manifest;
 use atoll_service::{clip, counted, positive_duration, sample, tolerate};
@@ -47,6 +47,12 @@ pub(super) struct Request {
     /// The namespace, on the clusters, for objects that name none [default: the Application's own]
     #[arg(long, value_name = "NAME", value_parser = object_name)]
     pub(super) target_namespace: Option<String>,
+    /// The workload's replicas over the whole fleet [default: each cluster runs what the files say]
+    #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(i32).range(0..))]
+    pub(super) replicas: Option<i32>,
+    /// The object whose replicas are divided, if several could be
+    #[arg(long, value_name = "KIND/NAME", value_parser = workload)]
+    pub(super) workload: Option<WorkloadRef>,
     /// Accept files with no objects, and so prune all that the application has
     #[arg(long)]
     pub(super) allow_empty: bool,
@@ -87,6 +93,10 @@ impl Request {
         }
         let target = self.target_namespace.as_deref().or(existing.as_ref().map(Application::target_namespace));
         let objects = atoll_render::assemble(manifests, target.unwrap_or(&namespace))?;
+        let mut divided = existing.as_ref().map(|app| app.spec.clone()).unwrap_or_default();
+        (divided.replicas, divided.workload) =
+            (self.replicas.or(divided.replicas), self.workload.clone().or(divided.workload));
+        atoll_scheduler::Demand::of(&divided, &atoll_render::outline(&objects, target.unwrap_or(&namespace))?)?;
         self.check_policy(&client).await?;
         let count = counted(objects.len(), "object");
         let bundle = Bundle::pack(objects)?;
@@ -140,8 +150,15 @@ impl Request {
         if let Some(policy) = &self.policy {
             (spec["placementPolicy"], spec["placement"]) = (policy.as_str().into(), json!(null));
         }
-        if self.allow_empty {
-            spec["allowEmpty"] = true.into();
+        if let Some(replicas) = self.replicas {
+            spec["replicas"] = replicas.into();
+        }
+        if let Some(WorkloadRef { kind, name, .. }) = &self.workload {
+            spec["workload"] = json!({"kind": kind, "name": name, "namespace": null});
+        }
+        // It is consent to these files being empty, and must not outlast them.
+        if self.allow_empty || exists {
+            spec["allowEmpty"] = self.allow_empty.then_some(true).into();
         }
         let field_manager = Some("atoll".to_owned());
         Ok(if exists {
@@ -193,4 +210,9 @@ impl Request {
         eprintln!("{}\nFor each cluster, see `atoll status {name}`.", plain(&why_not));
         Ok((Answer::No, applications.get(name).await?))
     }
+}
+
+fn workload(text: &str) -> Result<WorkloadRef, &'static str> {
+    let (kind, name) = text.split_once('/').ok_or("expected KIND/NAME, such as Deployment/frontend")?;
+    Ok(WorkloadRef { kind: kind.to_owned(), name: name.to_owned(), namespace: None })
 }

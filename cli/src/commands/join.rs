@@ -48,7 +48,8 @@ pub(super) struct Join {
 impl Join {
     pub(super) async fn run(self, hub: &Connection) -> anyhow::Result<Answer> {
         let (name, client) = (&self.name, hub.client().await?);
-        let spec = ClusterSpec { provider: self.provider, region: self.region, zones: self.zones };
+        let spec =
+            ClusterSpec { provider: self.provider, region: self.region, zones: self.zones, ..ClusterSpec::default() };
         let template = ClusterTemplate { labels: self.labels.into_iter().collect(), spec };
         match Api::<Cluster>::all(client.clone()).get_opt(name.as_str()).await? {
             Some(cluster) if cluster.agent_key().is_some() => bail!(

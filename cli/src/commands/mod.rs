@@ -3,9 +3,12 @@
 mod clusters;
 mod demo;
 mod deploy;
+mod explain;
 mod join;
 mod sandbox;
+mod schedule;
 mod status;
+mod upkeep;
 mod wait;
 
 use std::{io, process::ExitCode};
@@ -37,10 +40,20 @@ enum Command {
     Join(join::Join),
     /// List the fleet
     Clusters(clusters::Clusters),
+    /// Keep new applications and replicas off a cluster
+    Cordon(upkeep::Target),
+    /// Undo cordon and drain
+    Uncordon(upkeep::Target),
+    /// Move applications off a cluster, each once its replacement is healthy
+    Drain(upkeep::Drain),
     /// Make or update an Application from local files
     Deploy(deploy::Deploy),
     /// Show how an Application stands on each cluster
     Status(status::Status),
+    /// Say why each cluster was or was not chosen for an Application
+    Explain(explain::ExplainCommand),
+    /// Work out placements from files, with no hub
+    Schedule(schedule::Schedule),
     /// Print a completion script for a shell
     Completion { shell: clap_complete::Shell },
 }
@@ -72,7 +85,10 @@ impl Cli {
 
     async fn dispatch(self) -> anyhow::Result<Answer> {
         let hub = &self.connection;
-        let is_local = matches!(self.command, Command::Demo(_) | Command::Sandbox(_) | Command::Completion { .. });
+        let is_local = matches!(
+            self.command,
+            Command::Demo(_) | Command::Sandbox(_) | Command::Schedule(_) | Command::Completion { .. }
+        );
         ensure!(
             !(is_local && hub.is_given()),
             "this command uses no hub of yours; leave out --kubeconfig, --context and --namespace"
@@ -83,6 +99,11 @@ impl Cli {
             Command::Join(join) => join.run(hub).await,
             Command::Clusters(clusters) => clusters.run(hub).await,
             Command::Deploy(deploy) => deploy.run(hub).await,
+            Command::Cordon(target) => target.cordon(hub).await,
+            Command::Uncordon(target) => target.uncordon(hub).await,
+            Command::Drain(drain) => drain.run(hub).await,
+            Command::Explain(explain) => explain.run(hub).await,
+            Command::Schedule(schedule) => schedule.run(),
             Command::Status(status) => status.run(hub).await,
             Command::Completion { shell } => {
                 let mut script = Vec::new();

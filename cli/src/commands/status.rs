@@ -52,6 +52,8 @@ struct Row {
     revision: Option<i64>,
     /// Null where the cluster runs as many as the manifests say.
     replicas: Option<i32>,
+    #[serde(rename = "readyReplicas")]
+    ready_replicas: Option<i32>,
     message: String,
     since: Option<Time>,
 }
@@ -137,7 +139,10 @@ impl Summary {
                     name: decision.name.clone(),
                     state: outlook.state,
                     revision,
-                    replicas: None,
+                    replicas: decision.tailoring.replicas,
+                    ready_replicas: progress
+                        .and_then(|progress| progress.ready_replicas)
+                        .filter(|_| outlook.state != ClusterState::Unknown),
                     message: outlook.message,
                     since: outlook.since,
                 }
@@ -166,8 +171,17 @@ impl Summary {
         }
         let rows = self.clusters.iter().map(|row| {
             let since = or_dash(row.since.as_ref().map(|since| output::age(since.0)));
-            [row.name.to_string(), format!("{:?}", row.state), or_dash(row.revision), since, row.message.clone()]
+            [
+                row.name.to_string(),
+                format!("{:?}", row.state),
+                or_dash(row.revision),
+                or_dash(row.replicas.map(|all| {
+                    format!("{}/{all}", row.ready_replicas.map_or("?".to_owned(), |ready| ready.to_string()))
+                })),
+                since,
+                row.message.clone(),
+            ]
         });
-        format!("{headline}\n{}", output::table(["CLUSTER", "STATE", "REVISION", "SINCE", "MESSAGE"], rows))
+        format!("{headline}\n{}", output::table(["CLUSTER", "STATE", "REVISION", "REPLICAS", "SINCE", "MESSAGE"], rows))
     }
 }

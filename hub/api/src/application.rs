@@ -30,6 +30,10 @@ use crate::{ClusterName, ClusterState, Conditions, PlacementPolicySpec};
 #[serde(rename_all = "camelCase")]
 #[x_kube(validation = Rule::new("has(self.placementPolicy) != has(self.placement)")
     .message("give exactly one of placementPolicy and placement"))]
+#[x_kube(validation = Rule::new("has(self.replicas) || !(has(self.maxReplicas) || has(self.workload))")
+    .message("maxReplicas and workload need replicas"))]
+#[x_kube(validation = Rule::new("!has(self.maxReplicas) || !has(self.replicas) || self.maxReplicas >= self.replicas")
+    .message("maxReplicas cannot be below replicas"))]
 pub struct ApplicationSpec {
     /// Where the objects come from. They are joined in order.
     #[schemars(length(max = 256))]
@@ -48,6 +52,17 @@ pub struct ApplicationSpec {
     /// A policy's spec, written here instead.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub placement: Option<PlacementPolicySpec>,
+    /// The workload's replicas over the whole fleet. Left out, each cluster runs what the manifests say.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0))]
+    pub replicas: Option<i32>,
+    /// Where the workload has a HorizontalPodAutoscaler, `replicas` and this are divided into its bounds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1))]
+    pub max_replicas: Option<i32>,
+    /// The object whose replicas are divided. It is needed only if several could be.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workload: Option<WorkloadRef>,
     /// Send nothing new to any cluster. Drift is still repaired, and deleting the Application still removes it.
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub suspend: bool,
@@ -55,6 +70,26 @@ pub struct ApplicationSpec {
     /// deletion from more than ten clusters then waits until it is set.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deletion_policy: Option<DeletionPolicy>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct WorkloadRef {
+    /// Such as Deployment.
+    #[schemars(length(max = 63))]
+    pub kind: String,
+    /// Its name.
+    #[schemars(length(max = 253))]
+    pub name: String,
+    /// Its namespace on the clusters. It is needed only if several have one of that name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 63))]
+    pub namespace: Option<String>,
+}
+
+impl std::fmt::Display for WorkloadRef {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} {}", self.kind, self.name)
+    }
 }
 
 /// One source of objects.
@@ -129,6 +164,8 @@ pub struct Problem {
 impl Application {
     /// The condition that says whether the placement gave the clusters that it asks for.
     pub const SCHEDULED: &str = "Scheduled";
+    /// The condition that says that a failover is due, and is being held back.
+    pub const FAILOVER_FROZEN: &str = "FailoverFrozen";
 
     pub fn target_namespace(&self) -> &str {
         self.spec.target_namespace.as_deref().or(self.metadata.namespace.as_deref()).unwrap_or("default")

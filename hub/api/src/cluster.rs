@@ -1,10 +1,14 @@
 //! The Cluster kind.
 
+use std::collections::BTreeMap;
+
+use atoll_expr::{Resources, Variable};
 use kube::{CustomResource, KubeSchema, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
-use crate::{Conditions, READY};
+use crate::{Capacity, Conditions, READY, Taint};
 
 /// Where the cluster is. This and the labels attract workloads, so they are the admin's: an agent cannot change them.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
@@ -40,6 +44,25 @@ pub struct ClusterSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 256), inner(length(min = 1, max = 63)))]
     pub zones: Vec<String>,
+    /// They keep away the applications whose policies do not tolerate them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256))]
+    pub taints: Vec<Taint>,
+    /// Values for expressions to read, as `cluster.vars`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(extend("maxProperties" = 256, "additionalProperties" = {"type": "string", "maxLength": 16384}))]
+    pub vars: BTreeMap<String, String>,
+    /// For a cluster that grows by itself: its ceiling, which counts instead of what its nodes offer now.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[x_kube(validation = is_amount("cpu"), validation = is_amount("memory"), validation = is_amount("pods"))]
+    pub capacity: Option<Capacity>,
+}
+
+fn is_amount(field: &str) -> kube::core::Rule {
+    let text = format!("string(self.{field})");
+    let within = format!("!quantity({text}).isLessThan(quantity('0')) && quantity({text}).isLessThan(quantity('7Ei'))");
+    kube::core::Rule::new(format!("!has(self.{field}) || (isQuantity({text}) && {within})"))
+        .message(&*format!("{field} must be a quantity from 0 to 7Ei, such as 500m or 2Ti"))
 }
 
 /// What the agent reports. `Ready` says whether it is connected.
@@ -69,25 +92,54 @@ pub struct ClusterStatus {
     pub unclaimed: Vec<String>,
 }
 
-/// Amounts, as Kubernetes quantities.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Capacity {
-    /// Processor cores.
-    pub cpu: String,
-    /// Bytes of memory.
-    pub memory: String,
-    /// A number of pods.
-    pub pods: String,
-}
-
 impl Cluster {
     /// The digest of the public key that joined as this cluster. It is an annotation because it must survive a restore.
     pub const KEY_ANNOTATION: &str = "atoll.dev/agent-key";
     /// The condition that says whether the nodes are where the spec says.
     pub const TOPOLOGY_MATCHES: &str = "TopologyMatches";
 
+    /// The reason of `Ready` for a Cluster that is only declared.
+    pub const NOT_JOINED: &str = "NotJoined";
+
     pub fn agent_key(&self) -> Option<&str> {
         self.annotations().get(Self::KEY_ANNOTATION).map(String::as_str)
+    }
+
+    /// What expressions see as `cluster`.
+    pub const VARIABLE: Variable = Variable {
+        name: "cluster",
+        fields: &["name", "provider", "region", "zones", "labels", "vars", "kubernetesVersion"],
+    };
+
+    /// The value of [`Self::VARIABLE`]. What is not set is empty.
+    pub fn as_variable(&self) -> Value {
+        let version = self.status.as_ref().and_then(|status| status.kubernetes_version.as_deref());
+        json!({
+            "name": self.name_any(),
+            "provider": self.spec.provider.as_deref().unwrap_or_default(),
+            "region": self.spec.region.as_deref().unwrap_or_default(),
+            "zones": self.spec.zones,
+            "labels": self.labels(),
+            "vars": self.spec.vars,
+            "kubernetesVersion": version.unwrap_or_default(),
+        })
+    }
+
+    /// The room that is left, by what its agent has just reported as `(allocatable, free)`, or else by its status. What
+    /// is neither reported nor declared is unlimited.
+    pub fn free(&self, reported: Option<(Resources, Resources)>) -> Resources {
+        let (allocatable, free) = reported.unwrap_or_else(|| {
+            let read = |field: fn(&ClusterStatus) -> &Option<Capacity>, otherwise| {
+                self.status
+                    .as_ref()
+                    .and_then(|status| field(status).as_ref())
+                    .map_or(otherwise, |amounts| amounts.or(otherwise))
+            };
+            let free = read(|status| &status.free, read(|status| &status.allocatable, Resources::UNLIMITED));
+            (read(|status| &status.allocatable, free), free)
+        });
+        let used = allocatable.combine(free, |all, free| all.saturating_sub(free).max(0));
+        self.spec.capacity.as_ref().map_or(free, |ceiling| ceiling.or(allocatable) - used)
     }
 
     pub fn is_ready(&self) -> bool {

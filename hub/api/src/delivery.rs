@@ -5,7 +5,7 @@ use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Cluster, ClusterName, Conditions, Content, DeletionPolicy, READY};
+use crate::{Cluster, ClusterName, Conditions, Content, DeletionPolicy, READY, WorkloadRef};
 
 /// The hub's decisions. Each is stored here before it is sent.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
@@ -47,12 +47,51 @@ pub struct Decision {
     pub name: ClusterName,
     /// The revision that it should run.
     pub revision: i64,
+    #[serde(flatten)]
+    pub tailoring: Tailoring,
+    /// Its share, while that is below `replicas`: it gives up the rest as they become healthy elsewhere.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub share: Option<i32>,
+    /// It was given up for being unreachable, and is not yet trusted again.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub failed_over: bool,
+    /// During a failover that will be undone: its share before that, where 1 stands for an undivided application.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub home: Option<i32>,
     /// It is no longer chosen. It keeps the application until there is a removal.
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub leaving: bool,
     /// The order to take the application off the cluster. It stays until the agent acknowledges it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub removal: Option<Removal>,
+}
+
+/// How one cluster's objects differ from the revision's.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Tailoring {
+    /// The object whose replicas are divided.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workload: Option<WorkloadRef>,
+    /// How many it runs here; or, with an autoscaler, the least.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replicas: Option<i32>,
+    /// The most that its autoscaler may run here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_replicas: Option<i32>,
+    /// The zones that pods are confined to, where those are not all of the cluster's.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256))]
+    pub zones: Vec<String>,
+    /// Whether pods must, or should, be spread over the zones.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub zone_spread: Option<ZoneSpread>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum ZoneSpread {
+    Required,
+    Preferred,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -84,6 +123,12 @@ pub struct Progress {
     /// The revision that it holds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revision: Option<i64>,
+    /// A hash of how that was tailored to it, by which a report on an earlier share is told from one on the present.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tailoring: Option<String>,
+    /// How many of the divided workload's replicas are available there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ready_replicas: Option<i32>,
     /// A revision that it was sent and did not take.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub declined: Option<i64>,
@@ -108,6 +153,7 @@ pub enum ClusterState {
     Pending,
     Removing,
     Leaving,
+    Standby,
     Ready,
 }
 
@@ -129,24 +175,49 @@ impl Removal {
     }
 }
 
+impl Tailoring {
+    /// `None` where the objects are as the revision has them.
+    pub fn id(&self) -> Option<String> {
+        let json = (*self != Self::default()).then(|| serde_json::json!(self).to_string())?;
+        Some(format!("{:016x}", crate::stable_hash(&[&json])))
+    }
+}
+
 impl Decision {
+    pub fn to_run(name: ClusterName, revision: i64, tailoring: Tailoring) -> Self {
+        Self { name, revision, tailoring, share: None, failed_over: false, home: None, leaving: false, removal: None }
+    }
+
     /// Joins the decision with the cluster's last report, so that old news never poses as current.
     pub fn outlook(&self, progress: Option<&Progress>) -> Outlook {
-        let Some(progress) = progress.filter(|progress| self.is_answered_by(progress) || self.leaving) else {
-            let message = format!("waiting for the agent to take revision {}", self.revision);
-            return match self.removal {
-                Some(_) => Outlook { state: ClusterState::Removing, message: String::new(), since: None },
-                None if self.leaving => Outlook { state: ClusterState::Leaving, message: LEAVING.into(), since: None },
-                None => Outlook { state: ClusterState::Pending, message, since: None },
-            };
+        let said = |state, message: &str| Outlook { state, message: message.to_owned(), since: None };
+        let reported = |progress: &Progress| Outlook {
+            since: Some(progress.since.clone()),
+            ..said(progress.state, &progress.message)
         };
-        let (state, message) = match (&self.removal, progress.state) {
-            (Some(_), ClusterState::Removing) => (ClusterState::Removing, progress.message.clone()),
-            (Some(_), _) => (ClusterState::Removing, String::new()),
-            (None, _) if self.leaving => (ClusterState::Leaving, LEAVING.to_owned()),
-            (None, state) => (state, progress.message.clone()),
-        };
-        Outlook { state, message, since: (state == progress.state).then(|| progress.since.clone()) }
+        match (progress, self.share) {
+            (Some(progress), _) if self.removal.is_some() && progress.state == ClusterState::Removing => {
+                reported(progress)
+            }
+            _ if self.removal.is_some() => said(ClusterState::Removing, ""),
+            _ if self.failed_over => {
+                said(ClusterState::Standby, "back after a failover, and not used until it has been steady")
+            }
+            _ if self.leaving => {
+                said(ClusterState::Leaving, "no longer chosen; kept until the chosen clusters can take over")
+            }
+            (Some(progress), Some(share)) if self.is_answered_by(progress) && progress.state == ClusterState::Ready => {
+                Outlook {
+                    message: format!("goes down to {share} as replicas become healthy elsewhere"),
+                    ..reported(progress)
+                }
+            }
+            (Some(progress), _) if self.is_answered_by(progress) => reported(progress),
+            (Some(progress), _) if progress.revision == Some(self.revision) => {
+                said(ClusterState::Pending, "waiting for the agent to take the change")
+            }
+            _ => said(ClusterState::Pending, &format!("waiting for the agent to take revision {}", self.revision)),
+        }
     }
 
     /// The same, given what the hub knows of the cluster itself.
@@ -163,13 +234,17 @@ impl Decision {
             Some(revision) => format!("last seen at revision {revision}"),
             None => "never seen with the application".to_owned(),
         };
-        let waiting = if self.removal.is_some() { "; its removal waits" } else { "" };
+        let waiting = match (self.removal.is_some(), self.failed_over) {
+            (true, _) => "; its removal waits",
+            (false, true) => "; failed over",
+            (false, false) => "",
+        };
         Outlook { state: ClusterState::Unknown, message: format!("{trouble}; {seen}{waiting}"), since }
     }
 
     fn is_answered_by(&self, progress: &Progress) -> bool {
-        progress.state != ClusterState::Removing && progress.declined.or(progress.revision) == Some(self.revision)
+        let holds_it = || progress.revision == Some(self.revision) && progress.tailoring == self.tailoring.id();
+        progress.state != ClusterState::Removing
+            && progress.declined.map_or_else(holds_it, |declined| declined == self.revision)
     }
 }
-
-const LEAVING: &str = "no longer chosen; kept until the chosen clusters can take over";

@@ -94,6 +94,27 @@ pub struct SecretRef {
     pub name: String,
 }
 
+impl ClusterTemplate {
+    /// Refuses a label's key that no Cluster could have, which the schema cannot check.
+    pub fn check(&self) -> Result<(), crate::Flaw> {
+        let is_valid = |key: &str| {
+            let (prefix, name) = key.split_once('/').unwrap_or(("a", key));
+            prefix.len() <= 253
+                && prefix
+                    .split('.')
+                    .chain([&*name.to_ascii_lowercase().replace(['_', '.'], "-")])
+                    .all(|part| part.parse::<crate::ClusterName>().is_ok())
+        };
+        match self.labels.keys().find(|key| !is_valid(key)) {
+            Some(key) => Err(crate::Flaw::new(
+                "spec.cluster.labels",
+                format!("{key:?} cannot be a label's key; use letters, digits, '-', '_' and '.'"),
+            )),
+            None => Ok(()),
+        }
+    }
+}
+
 impl JoinToken {
     /// The key of the token in its Secret.
     pub const TOKEN_KEY: &str = "token";

@@ -2,12 +2,13 @@
 //!
 //! An admin describes [`Cluster`]s and admits them with [`JoinToken`]s. A team writes an [`Application`], and a
 //! [`PlacementPolicy`] that chooses clusters for it. The hub records each version of the application as a [`Revision`],
-//! and what each cluster should hold in [`Delivery`] slices.
+//! and what each cluster should hold in [`Delivery`] slices. A [`Plan`] asks the hub why.
 
 #![allow(unreachable_pub, reason = "KubeSchema copies each type, with its visibility, into a function")]
 #![allow(clippy::duplicated_attributes, reason = "printer columns share types")]
 
 mod application;
+mod capacity;
 mod cluster;
 mod condition;
 mod delivery;
@@ -15,10 +16,14 @@ mod join_token;
 mod matcher;
 mod name;
 mod placement_policy;
+mod plan;
 mod revision;
+pub mod strict;
+mod taint;
 mod unknown;
 
 pub use application::*;
+pub use capacity::*;
 pub use cluster::*;
 pub use condition::*;
 pub use delivery::*;
@@ -28,15 +33,23 @@ use kube::CustomResourceExt;
 pub use matcher::*;
 pub use name::*;
 pub use placement_policy::*;
+pub use plan::*;
 pub use revision::*;
+pub use taint::*;
 pub use unknown::{Flaw, UnknownFields};
 
 /// Where the hub runs, unless it is told otherwise.
 pub const HUB_NAMESPACE: &str = "atoll-system";
 
 pub fn definitions() -> Vec<CustomResourceDefinition> {
-    let mut definitions =
-        vec![Cluster::crd(), JoinToken::crd(), PlacementPolicy::crd(), Application::crd(), Delivery::crd()];
+    let mut definitions = vec![
+        Cluster::crd(),
+        JoinToken::crd(),
+        PlacementPolicy::crd(),
+        Application::crd(),
+        Delivery::crd(),
+        Plan::crd(),
+    ];
     // Without a status, kstatus would take an object that the hub has not yet seen for a ready one.
     for version in definitions.iter_mut().flat_map(|definition| &mut definition.spec.versions) {
         let schema = version.schema.as_mut().and_then(|schema| schema.open_api_v3_schema.as_mut());
@@ -53,4 +66,14 @@ pub fn definitions() -> Vec<CustomResourceDefinition> {
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
+}
+
+/// FNV-1a over the texts, then SplitMix64's finish. Placements and stored records depend on it, so it must never change.
+pub fn stable_hash(texts: &[&str]) -> u64 {
+    let bytes = texts.iter().flat_map(|text| text.bytes().chain([0]));
+    let folded =
+        bytes.fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3));
+    let mix = |hash: u64, (shift, factor): (u32, u64)| (hash ^ (hash >> shift)).wrapping_mul(factor);
+    let mixed = [(30, 0xbf58_476d_1ce4_e5b9), (27, 0x94d0_49bb_1331_11eb)].into_iter().fold(folded, mix);
+    mixed ^ (mixed >> 31)
 }

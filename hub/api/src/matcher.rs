@@ -1,7 +1,11 @@
 //! The one shape that says which clusters are meant, and the one function that applies it.
 
-use std::{collections::BTreeMap, fmt};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
+use atoll_expr::{EvalError, Expression};
 use kube::{KubeSchema, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
@@ -12,8 +16,8 @@ use crate::{Cluster, Flaw, UnknownFields};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
 #[x_kube(
     validation = Rule::new(
-        "has(self.all) != (has(self.names) || has(self.providers) || has(self.regions) || has(self.zones) || has(self.labels))"
-    ).message("give at least one of names, providers, regions, zones and labels; or `all: true`, alone"),
+        "has(self.all) != (has(self.names) || has(self.providers) || has(self.regions) || has(self.zones) || has(self.labels) || has(self.expression))"
+    ).message("give at least one of names, providers, regions, zones, labels and expression; or `all: true`, alone"),
     validation = Rule::new("!has(self.all) || self.all").message("`all` can only be true")
 )]
 pub struct Match {
@@ -39,6 +43,11 @@ pub struct Match {
     /// Clusters whose labels this selects.
     #[serde(default, deserialize_with = "null_as_empty", skip_serializing_if = "Option::is_none")]
     pub labels: Option<LabelSelector>,
+    /// Clusters for which this CEL expression is true. It sees `cluster.name`, `.provider`, `.region`, `.zones`, `.labels`,
+    /// `.vars` and `.kubernetesVersion`.
+    #[serde(default, deserialize_with = "null_as_empty", skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 4096))]
+    pub expression: Option<String>,
     #[serde(flatten)]
     pub unknown: UnknownFields,
 }
@@ -98,6 +107,9 @@ pub enum Mismatch {
     Regions,
     Zones,
     Labels,
+    Expression,
+    /// The expression reads a label or a variable that the cluster lacks. As with a selector, that is no match.
+    ExpressionKey,
 }
 
 impl fmt::Display for Mismatch {
@@ -108,18 +120,24 @@ impl fmt::Display for Mismatch {
             Self::Regions => "regions",
             Self::Zones => "zones",
             Self::Labels => "labels",
+            Self::Expression | Self::ExpressionKey => "expression",
         })
     }
 }
 
 /// A match that has been checked. Only this can be applied, so a flawed match cannot be read as a wide one.
-#[derive(Clone, Copy, Debug)]
-pub struct Matcher<'a>(&'a Match);
+#[derive(Clone, Debug)]
+pub struct Matcher<'a> {
+    written: &'a Match,
+    names: Option<BTreeSet<&'a str>>,
+    /// With where it stands.
+    expression: Option<(Expression, String)>,
+}
 
 impl Match {
     /// `path` says where the match stands, for the message.
     pub fn check(&self, path: &str) -> Result<Matcher<'_>, Flaw> {
-        self.unknown.refuse(path, &["all", "names", "providers", "regions", "zones", "labels"])?;
+        self.unknown.refuse(path, &["all", "names", "providers", "regions", "zones", "labels", "expression"])?;
         let lists = [
             ("names", &self.names),
             ("providers", &self.providers),
@@ -132,8 +150,18 @@ impl Match {
         if let Some(labels) = &self.labels {
             labels.check(&format!("{path}.labels"))?;
         }
-        match (self.all, self.labels.is_some() || lists.iter().any(|(_, list)| list.is_some())) {
-            (None, true) | (Some(true), false) => Ok(Matcher(self)),
+        let expression = self.expression.as_ref().map(|source| {
+            let path = format!("{path}.expression");
+            Expression::compile(source, &[Cluster::VARIABLE])
+                .map_err(|error| Flaw::new(&path, error.to_string()))
+                .map(|compiled| (compiled, path))
+        });
+        let names = self.names.as_ref().map(|names| names.iter().map(String::as_str).collect());
+        match (self.all, expression.is_some() || self.labels.is_some() || lists.iter().any(|(_, list)| list.is_some()))
+        {
+            (None, true) | (Some(true), false) => {
+                Ok(Matcher { written: self, names, expression: expression.transpose()? })
+            }
             (None, false) => Err(Flaw::new(path, "the match is empty; for every cluster, say `all: true`")),
             (Some(_), _) => Err(Flaw::new(format!("{path}.all"), "it can only be true, and it stands alone")),
         }
@@ -141,12 +169,34 @@ impl Match {
 }
 
 impl Matcher<'_> {
-    pub fn test(self, cluster: &Cluster) -> Result<(), Mismatch> {
+    /// The outer error is an expression that fails: it then says nothing of any cluster.
+    pub fn test(&self, cluster: &Cluster) -> Result<Result<(), Mismatch>, Flaw> {
+        let plainly = self.test_keys(cluster);
+        let Some((expression, path)) = self.expression.as_ref().filter(|_| plainly.is_ok()) else { return Ok(plainly) };
+        match expression.holds(&[(Cluster::VARIABLE.name, &cluster.as_variable())]) {
+            Ok(true) => Ok(Ok(())),
+            Ok(false) => Ok(Err(Mismatch::Expression)),
+            Err(EvalError::MissingKey(_)) => Ok(Err(Mismatch::ExpressionKey)),
+            Err(error) => Err(Flaw::new(path, format!("for the cluster {}: {error}", cluster.name_any()))),
+        }
+    }
+
+    /// Those of a cluster's zones that the match allows.
+    pub fn zones_of<'c>(&'c self, cluster: &'c Cluster) -> impl Iterator<Item = &'c str> {
+        let is_allowed = |zone: &&String| self.written.zones.as_ref().is_none_or(|allowed| allowed.contains(zone));
+        cluster.spec.zones.iter().filter(is_allowed).map(String::as_str)
+    }
+
+    fn test_keys(&self, cluster: &Cluster) -> Result<(), Mismatch> {
         let lacks = |wanted: &Option<Vec<String>>, had: &[String]| {
             wanted.as_ref().is_some_and(|wanted| !had.iter().any(|value| wanted.contains(value)))
         };
-        let Match { names, providers, regions, zones, labels, .. } = self.0;
-        if lacks(names, cluster.metadata.name.as_slice()) {
+        let Match { providers, regions, zones, labels, .. } = self.written;
+        if self
+            .names
+            .as_ref()
+            .is_some_and(|names| !names.contains(cluster.metadata.name.as_deref().unwrap_or_default()))
+        {
             Err(Mismatch::Names)
         } else if lacks(providers, cluster.spec.provider.as_slice()) {
             Err(Mismatch::Providers)
@@ -205,7 +255,7 @@ mod tests {
             "{metadata: {name: fra-1, labels: {env: prod}}, spec: {provider: aws, region: eu, zones: [a, b]}}";
         let cluster: Cluster = serde_saphyr::from_str(cluster).unwrap();
         let written: Match = serde_saphyr::from_str(written).unwrap();
-        written.check("match").map(|matcher| matcher.test(&cluster)).map_err(|flaw| flaw.to_string())
+        written.check("match").and_then(|matcher| matcher.test(&cluster)).map_err(|flaw| flaw.to_string())
     }
 
     #[test]
@@ -213,6 +263,9 @@ mod tests {
         let cases = [
             ("{all: true}", Ok(())),
             ("{names: [x, fra-1], providers: [aws], regions: [us, eu], zones: [b, c]}", Ok(())),
+            (r#"{expression: "cluster.region == 'eu' && 'b' in cluster.zones && cluster.vars.size() == 0"}"#, Ok(())),
+            (r#"{regions: [eu], expression: "cluster.labels.env != 'prod'"}"#, Err(Mismatch::Expression)),
+            (r#"{expression: "cluster.labels.tier == 'edge'"}"#, Err(Mismatch::ExpressionKey)),
             ("{names: [fra]}", Err(Mismatch::Names)),
             ("{regions: [eu], providers: [gcp]}", Err(Mismatch::Providers)),
             ("{regions: [us]}", Err(Mismatch::Regions)),
@@ -246,6 +299,8 @@ mod tests {
             ("{providers: [aws], regions: null}", "match.regions: the list is empty"),
             ("{labels: {}}", "an empty selector"),
             ("{labels: {matchLabels: {}}}", "an empty selector"),
+            (r#"{expression: "cluster.regoin == 'eu'"}"#, "match.expression: cluster has no field \"regoin\""),
+            ("{expression: cluster.name}", "match.expression: for the cluster fra-1: it gives a string"),
             ("{all: false}", "can only be true"),
             ("{all: true, regions: [eu]}", "stands alone"),
         ];

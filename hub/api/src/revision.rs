@@ -4,7 +4,7 @@ use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Conditions;
+use crate::{Capacity, Conditions, WorkloadRef};
 
 /// What the version consists of. It cannot be changed.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
@@ -34,9 +34,38 @@ pub struct RevisionSpec {
     pub content: Content,
     /// How many objects it has.
     pub objects: i32,
+    /// What they ask of a cluster.
+    pub outline: Outline,
     /// A digest of the parts of the Application that it was made from. While they stay the same, the sources are not read again.
     #[schemars(length(max = 135))]
     pub inputs: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Outline {
+    /// What all the pods request, at the counts in the manifests.
+    pub requests: Capacity,
+    /// The objects whose replicas could be divided: the first 1,000.
+    #[schemars(length(max = 1000))]
+    pub workloads: Vec<Scalable>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Scalable {
+    #[serde(flatten)]
+    pub workload: WorkloadRef,
+    /// As the manifests have it.
+    pub replicas: i32,
+    /// What one pod requests, if it has a pod template.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub requests: Option<Capacity>,
+    /// A HorizontalPodAutoscaler among the objects scales it.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub autoscaled: bool,
+}
+
+impl Outline {
+    pub const MAX_WORKLOADS: usize = 1000;
 }
 
 /// All that a cluster needs to know of a revision.

@@ -27,12 +27,15 @@ impl Flaw {
 
 impl UnknownFields {
     pub(crate) fn refuse(&self, path: &str, known: &[&str]) -> Result<(), Flaw> {
-        let Some(key) = self.0.keys().next() else { return Ok(()) };
-        let nearest = known.iter().map(|name| (strsim::damerau_levenshtein(key, name), name)).min();
-        let hint = match nearest {
-            Some((..=2, name)) => format!("did you mean {name:?}?"),
-            _ => format!("the fields are {}", known.join(", ")),
-        };
-        Err(Flaw::new(format!("{path}.{key}"), format!("unknown field; {hint}")))
+        self.0.keys().next().map_or(Ok(()), |key| Err(unknown_field(&format!("{path}.{key}"), key, known)))
     }
+}
+
+pub(crate) fn unknown_field(path: &str, key: &str, known: &[&str]) -> Flaw {
+    let nearest = known.iter().map(|name| (strsim::damerau_levenshtein(key, name), name)).min();
+    let hint = match nearest {
+        Some((..=2, name)) => format!("did you mean {name:?}?"),
+        _ => format!("the fields are {}", known.join(", ")),
+    };
+    Flaw::new(path, format!("unknown field; {hint}"))
 }

@@ -6,11 +6,14 @@ use std::{
     sync::Arc,
 };
 
-use atoll_api::{ClusterName, Decision, DeletionPolicy, Delivery};
-use atoll_proto::wire::{AgentMessage, AppKey, Facts, Order, Removal, Report, Run, State, order::Action};
+use atoll_api::{ClusterName, Delivery};
+use atoll_expr::Resources;
+use atoll_proto::wire::{AgentMessage, AppKey, Facts, Order, Report, State, order::Action};
 use atoll_service::Inbox;
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::Instant};
+
+use crate::order::Standing;
 
 pub struct Fleet {
     lines: Mutex<HashMap<ClusterName, Line>>,
@@ -32,7 +35,10 @@ pub enum Heard {
     /// It has not connected since this hub started.
     NotYet,
     HoldsNothing,
-    Report(Arc<Report>),
+    Report {
+        report: Arc<Report>,
+        connected: bool,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -51,12 +57,6 @@ struct Line {
     facts: Facts,
     last_heard: Option<Instant>,
     seat: Option<Arc<Seat>>,
-}
-
-#[derive(Clone, PartialEq)]
-struct Standing {
-    action: Action,
-    withheld: bool,
 }
 
 /// A cluster's one live stream.
@@ -81,7 +81,7 @@ impl Fleet {
             old.iter().flat_map(|old| &old.spec.clusters).map(|decision| (&decision.name, None)).collect();
         next.extend(
             new.iter()
-                .flat_map(|new| new.spec.clusters.iter().map(|decision| (&decision.name, standing(new, decision)))),
+                .flat_map(|new| new.spec.clusters.iter().map(|decision| (&decision.name, Standing::of(new, decision)))),
         );
         let mut lines = self.lines.lock();
         for (cluster, order) in next {
@@ -90,6 +90,11 @@ impl Fleet {
                 continue;
             }
             let was_unclaimed = line.is_unclaimed(&app);
+            // A removal that is taken back may have been carried out, so what the agent said before it no longer counts.
+            let is_removal = |order: &Standing| !matches!(order.action, Action::Run(_));
+            if line.orders.get(&app).is_some_and(is_removal) && order.as_ref().is_some_and(|order| !is_removal(order)) {
+                line.reports.remove(&app);
+            }
             match order {
                 Some(order) => drop(line.orders.insert(app.clone(), order)),
                 None => drop(line.orders.remove(&app)),
@@ -109,7 +114,11 @@ impl Fleet {
     ) -> BTreeMap<ClusterName, Heard> {
         let lines = self.lines.lock();
         let heard = |cluster| match lines.get(cluster).filter(|line: &&Line| line.last_heard.is_some()) {
-            Some(line) => line.reports.get(app).cloned().map_or(Heard::HoldsNothing, Heard::Report),
+            Some(line) => line
+                .reports
+                .get(app)
+                .cloned()
+                .map_or(Heard::HoldsNothing, |report| Heard::Report { report, connected: line.seat.is_some() }),
             None => Heard::NotYet,
         };
         clusters.into_iter().map(|cluster| (cluster.clone(), heard(cluster))).collect()
@@ -127,8 +136,14 @@ impl Fleet {
         })
     }
 
-    pub fn applications_on(&self, cluster: &ClusterName) -> Vec<AppKey> {
-        self.lines.lock().get(cluster).map(|line| line.orders.keys().cloned().collect()).unwrap_or_default()
+    /// For each cluster, what its agent last reported as allocatable and free. That is fresher than its status.
+    pub fn capacities<'a>(
+        &self,
+        clusters: impl Iterator<Item = &'a ClusterName>,
+    ) -> Vec<Option<(Resources, Resources)>> {
+        let lines = self.lines.lock();
+        let capacity = |facts: &Facts| Some((facts.allocatable?.into(), facts.free?.into()));
+        clusters.map(|cluster| capacity(&lines.get(cluster)?.facts)).collect()
     }
 
     /// Takes an agent's first message in place of all that was known, and queues the orders that it does not answer.
@@ -180,11 +195,7 @@ impl Fleet {
 
     pub(crate) fn orders(&self, cluster: &ClusterName, apps: BTreeSet<AppKey>) -> Vec<Order> {
         let lines = self.lines.lock();
-        let order = |app| {
-            let action = lines.get(cluster)?.orders.get(&app).filter(|order| !order.withheld)?.action.clone();
-            Some(Order { app: Some(app), action: Some(action), requires: Vec::new() })
-        };
-        apps.into_iter().filter_map(order).collect()
+        apps.into_iter().filter_map(|app| lines.get(cluster)?.orders.get(&app)?.order(app)).collect()
     }
 
     pub(crate) fn may_fetch(&self, cluster: &ClusterName, app: &AppKey, digest: &str) -> bool {
@@ -213,20 +224,4 @@ impl Line {
             self.reports.remove(app);
         }
     }
-}
-
-fn standing(delivery: &Delivery, decision: &Decision) -> Option<Standing> {
-    let action = match &decision.removal {
-        Some(removal) if removal.policy == DeletionPolicy::Delete => Action::Delete(Removal { id: removal.id() }),
-        Some(removal) => Action::Orphan(Removal { id: removal.id() }),
-        None => {
-            let content = delivery.spec.revisions.iter().find(|content| content.number == decision.revision)?.clone();
-            Action::Run(Run {
-                revision: content.number,
-                digest: content.digest,
-                target_namespace: content.target_namespace,
-            })
-        }
-    };
-    Some(Standing { action, withheld: delivery.spec.suspended })
 }

@@ -7,6 +7,7 @@
 mod authority;
 mod fleet;
 mod listener;
+mod order;
 mod service;
 mod session;
 

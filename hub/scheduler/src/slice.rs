@@ -35,7 +35,7 @@ mod tests {
 
     fn decisions(numbers: impl Iterator<Item = u32>) -> BTreeMap<ClusterName, Decision> {
         let names = numbers.map(|number| format!("c{number:04}").parse::<ClusterName>().unwrap());
-        names.map(|name| (name.clone(), Decision { name, revision: 1, leaving: false, removal: None })).collect()
+        names.map(|name| (name.clone(), Decision::to_run(name, 1, Default::default()))).collect()
     }
 
     #[test]

@@ -1,18 +1,18 @@
-//! From the decisions that stand to the next ones.
+//! From the decisions that stand to the next ones, making before breaking.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use atoll_api::{ClusterName, Decision, DeletionPolicy, Removal};
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::MicroTime, jiff::Timestamp};
+
+use crate::Placement;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Goal<'a> {
     /// Decide nothing new.
     Stay,
-    /// Run a revision on the chosen clusters, and on no others.
-    Run { revision: i64, chosen: &'a BTreeSet<ClusterName> },
-    /// Add chosen clusters at a revision, and leave the others as they are.
-    Grow { revision: i64, chosen: &'a BTreeSet<ClusterName> },
+    /// Run a revision as placed. While `cautious`, no cluster gives up a copy that it can be reached for.
+    Run { revision: i64, placement: &'a Placement, cautious: bool },
     /// Leave every cluster.
     End(DeletionPolicy),
 }
@@ -22,41 +22,48 @@ pub enum Goal<'a> {
 pub struct Sighting {
     /// The hub has a Cluster of that name.
     pub registered: bool,
-    /// The cluster can be reached, and the application is healthy there.
-    pub healthy: bool,
+    /// The revision at which the application is healthy there, if the cluster can be reached and it is.
+    pub healthy_at: Option<i64>,
+    /// How many replicas of the divided workload are known to be available there.
+    pub ready_replicas: i32,
     /// The application has been healthy there at some time.
     pub arrived: bool,
     /// The removal that the agent says it has finished.
     pub removed: Option<i64>,
 }
 
+type Decisions = BTreeMap<ClusterName, Decision>;
+
 /// The next decisions. Stepping again with nothing else changed gives the same ones.
 pub fn step(
-    standing: &BTreeMap<ClusterName, Decision>,
+    standing: &Decisions,
     goal: Goal<'_>,
     sight: impl Fn(&ClusterName) -> Sighting,
     now: Timestamp,
-) -> BTreeMap<ClusterName, Decision> {
+) -> Decisions {
     let mut next = standing.clone();
     next.retain(|name, decision| {
         decision.removal.as_ref().is_none_or(|removal| sight(name).removed != Some(removal.id()))
     });
-    let running =
-        |name: &ClusterName, revision| Decision { name: name.clone(), revision, leaving: false, removal: None };
     match goal {
         Goal::Stay => {}
-        Goal::Grow { revision, chosen } => {
-            for name in chosen {
-                if next.get(name).is_none_or(|decision| decision.leaving) {
-                    next.insert(name.clone(), running(name, revision));
-                }
-            }
-        }
-        Goal::Run { revision, chosen } => {
-            next.values_mut().for_each(|decision| decision.leaving = true);
-            next.extend(chosen.iter().map(|name| (name.clone(), running(name, revision))));
-            for decision in dispensable(&mut next, chosen, &sight) {
-                order_removal(decision, DeletionPolicy::Delete, now);
+        Goal::Run { revision, placement, cautious } => {
+            // A cluster that was ordered off may have obeyed, whatever it last said.
+            let sight = |name: &ClusterName| match standing.get(name).is_some_and(|decision| decision.removal.is_some())
+            {
+                true => Sighting { registered: sight(name).registered, ..Sighting::default() },
+                false => sight(name),
+            };
+            aim(&mut next, revision, placement);
+            // What falls short of the policy is no replacement. And absence is no order, so a missing Cluster's copy stays.
+            let is_safe = !cautious && placement.shortfall.is_none();
+            let may_yield = |decision: &Decision| {
+                sight(&decision.name).registered && (is_safe || decision.failed_over || !decision.leaving)
+            };
+            lower_shares(&mut next, placement, may_yield, &sight);
+            if is_safe {
+                dispensable(&mut next, revision, placement, &sight)
+                    .for_each(|decision| order_removal(decision, DeletionPolicy::Delete, now));
             }
         }
         Goal::End(policy) => {
@@ -68,26 +75,104 @@ pub fn step(
     next
 }
 
-/// Make before break: the copies that are no longer chosen, and that the chosen ones can do without.
+/// Makes every addition and every rise, and takes nothing away.
+fn aim(decisions: &mut Decisions, revision: i64, placement: &Placement) {
+    let will_go_back = placement.goes_back && !placement.failed_over.is_empty();
+    for (name, decision) in decisions.iter_mut() {
+        let share = if decision.leaving { 0 } else { decision.share.or(decision.tailoring.replicas).unwrap_or(1) };
+        decision.home = will_go_back.then(|| decision.home.unwrap_or(share));
+        decision.failed_over = placement.failed_over.contains(name);
+        (decision.leaving, decision.share) = (true, None);
+        // A copy that will be used again must not fall behind.
+        if decision.failed_over && placement.awaits_return {
+            decision.revision = revision;
+            decision.tailoring.workload = decision.tailoring.replicas.and(placement.workload.clone());
+        }
+    }
+    for (name, target) in &placement.targets {
+        let old = decisions.remove(name);
+        let mut new = Decision::to_run(name.clone(), revision, target.clone());
+        new.home = will_go_back.then(|| old.as_ref().and_then(|old| old.home).unwrap_or(0));
+        if let Some((share, old)) = target.replicas.zip(old.filter(|old| old.removal.is_none())) {
+            run_at_least(
+                &mut new,
+                share,
+                old.tailoring.replicas.unwrap_or(placement.declared.cast_signed()),
+                target.max_replicas,
+            );
+        }
+        decisions.insert(name.clone(), new);
+    }
+}
+
+fn run_at_least(decision: &mut Decision, share: i32, replicas: i32, most: Option<i32>) {
+    decision.tailoring.replicas = Some(replicas.max(share));
+    decision.tailoring.max_replicas = most.map(|most| most.max(replicas));
+    decision.share = (share < replicas && !decision.leaving).then_some(share);
+}
+
+/// A cluster's replicas fall toward its share only as far as healthy ones elsewhere cover the total.
+fn lower_shares(
+    decisions: &mut Decisions,
+    placement: &Placement,
+    may_yield: impl Fn(&Decision) -> bool,
+    sight: &impl Fn(&ClusterName) -> Sighting,
+) {
+    // An application that is no longer divided has no total for replicas elsewhere to cover.
+    if placement.workload.is_none() {
+        return;
+    }
+    let running = decisions.values_mut().filter(|decision| decision.removal.is_none());
+    let mut running: Vec<_> = running
+        .filter_map(|decision| Some((decision.tailoring.replicas?, decision)))
+        .map(|(replicas, decision)| {
+            (i64::from(sight(&decision.name).ready_replicas.clamp(0, replicas.max(0))), replicas, decision)
+        })
+        .collect();
+    let mut healthy: i64 = running.iter().map(|(ready, ..)| ready).sum();
+    // Those with nothing healthy first, since that uses up no cover; then those that are leaving.
+    running.sort_by_key(|(ready, _, decision)| (*ready > 0, !decision.leaving));
+    for (ready, replicas, decision) in running {
+        let Some(share) = decision.share.or(decision.leaving.then_some(0)).filter(|_| may_yield(decision)) else {
+            continue;
+        };
+        let uncovered = i64::from(placement.total) - (healthy - ready);
+        let lowered = uncovered.min(replicas.into()).max(share.into());
+        healthy -= (ready - lowered).max(0);
+        let most =
+            placement.targets.get(&decision.name).map_or(decision.tailoring.max_replicas, |target| target.max_replicas);
+        run_at_least(decision, share, lowered as i32, most);
+    }
+}
+
+/// The copies that are no longer chosen, and that the chosen ones can do without.
 ///
-/// One stays for each chosen cluster where the application has yet to arrive, and all stay while no chosen cluster is
-/// healthy, which includes there being none. A copy whose Cluster is missing always stays, as absence is no order.
+/// All stay while no chosen cluster is healthy at the revision. Beyond that, one that has a share stays until that is zero; and of the
+/// others, one stays for each chosen cluster where the application has yet to arrive.
 fn dispensable<'a>(
-    decisions: &'a mut BTreeMap<ClusterName, Decision>,
-    chosen: &BTreeSet<ClusterName>,
+    decisions: &'a mut Decisions,
+    revision: i64,
+    placement: &Placement,
     sight: &impl Fn(&ClusterName) -> Sighting,
 ) -> impl Iterator<Item = &'a mut Decision> {
-    let mut leaving: Vec<_> = decisions
-        .values_mut()
-        .filter(|decision| decision.leaving && decision.removal.is_none() && sight(&decision.name).registered)
-        .collect();
-    leaving.sort_by_cached_key(|decision| !sight(&decision.name).healthy);
-    let stay = if leaving.is_empty() || !chosen.iter().any(|name| sight(name).healthy) {
-        leaving.len()
-    } else {
-        chosen.iter().filter(|name| !sight(name).arrived).count()
+    let is_leaving = |decision: &&mut Decision| {
+        decision.leaving
+            && decision.removal.is_none()
+            && sight(&decision.name).registered
+            && !(decision.failed_over && placement.awaits_return)
     };
-    leaving.into_iter().skip(stay)
+    let mut leaving: Vec<_> = decisions.values_mut().filter(is_leaving).collect();
+    let chosen = || placement.targets.keys().map(sight);
+    if leaving.is_empty() || !chosen().any(|sighting| sighting.healthy_at == Some(revision)) {
+        leaving.clear();
+    }
+    let is_divided = placement.workload.is_some();
+    let (mut divided, mut whole): (Vec<_>, Vec<_>) =
+        leaving.into_iter().partition(|decision| is_divided && decision.tailoring.replicas.is_some());
+    divided.retain(|decision| decision.tailoring.replicas == Some(0));
+    whole.sort_by_cached_key(|decision| sight(&decision.name).healthy_at.is_none());
+    let covering = if whole.is_empty() { 0 } else { chosen().filter(|sighting| !sighting.arrived).count() };
+    divided.into_iter().chain(whole.into_iter().skip(covering))
 }
 
 fn order_removal(decision: &mut Decision, policy: DeletionPolicy, now: Timestamp) {
@@ -102,8 +187,9 @@ fn order_removal(decision: &mut Decision, policy: DeletionPolicy, now: Timestamp
 mod tests {
     use super::*;
 
-    const HEALTHY: Sighting = Sighting { registered: true, healthy: true, arrived: true, removed: None };
-    const AWAY: Sighting = Sighting { healthy: false, ..HEALTHY };
+    const HEALTHY: Sighting =
+        Sighting { registered: true, healthy_at: Some(1), ready_replicas: 0, arrived: true, removed: None };
+    const AWAY: Sighting = Sighting { healthy_at: None, ..HEALTHY };
     const NEW: Sighting = Sighting { arrived: false, ..AWAY };
 
     /// An application that has run at revision 1, stepped by hand.
@@ -113,8 +199,9 @@ mod tests {
         clock: i64,
     }
 
-    fn names(list: &str) -> BTreeSet<ClusterName> {
-        list.split_whitespace().map(|name| name.parse().unwrap()).collect()
+    fn placed(list: &str) -> Placement {
+        let targets = list.split_whitespace().map(|name| (name.parse().unwrap(), Default::default())).collect();
+        Placement { targets, ..Placement::default() }
     }
 
     impl Story {
@@ -131,7 +218,7 @@ mod tests {
         }
 
         fn choose(&mut self, clusters: &str) -> String {
-            self.pursue(Goal::Run { revision: 1, chosen: &names(clusters) })
+            self.pursue(Goal::Run { revision: 1, placement: &placed(clusters), cautious: false })
         }
 
         /// Gives the decisions as `a b~ c!`: chosen, leaving, and ordered off.
@@ -184,6 +271,26 @@ mod tests {
     }
 
     #[test]
+    fn health_at_an_earlier_revision_does_not_count() {
+        assert_eq!(
+            Story::on("a b").pursue(Goal::Run { revision: 2, placement: &placed("b"), cautious: false }),
+            "a~ b"
+        );
+    }
+
+    #[test]
+    fn undoing_a_move_does_not_trust_a_copy_that_was_ordered_off() {
+        let mut story = Story::on("a b");
+        assert_eq!(story.choose("b"), "a! b");
+        let goal = Goal::Run { revision: 1, placement: &placed("a"), cautious: false };
+        assert!(
+            step(&story.decisions, goal, |_| HEALTHY, Timestamp::MAX)
+                .values()
+                .all(|decision| decision.removal.is_none())
+        );
+    }
+
+    #[test]
     fn a_missing_cluster_is_not_an_order_to_remove() {
         assert_eq!(Story::on("a b").see("b", Sighting::default()).choose("a"), "a b~");
     }
@@ -201,8 +308,15 @@ mod tests {
     }
 
     #[test]
-    fn growing_adds_and_never_removes() {
-        assert_eq!(Story::on("a b").pursue(Goal::Grow { revision: 1, chosen: &names("a c") }), "a b c");
+    fn a_cautious_step_adds_and_never_removes() {
+        assert_eq!(
+            Story::on("a b").see("c", HEALTHY).pursue(Goal::Run {
+                revision: 1,
+                placement: &placed("a c"),
+                cautious: true
+            }),
+            "a b~ c"
+        );
     }
 
     #[test]

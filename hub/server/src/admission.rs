@@ -110,5 +110,6 @@ fn filled_in(said: ClusterSpec, nodes: Topology) -> ClusterSpec {
         provider: said.provider.or(known(nodes.provider)),
         region: said.region.or(known(nodes.region)),
         zones: if said.zones.is_empty() { nodes.zones } else { said.zones },
+        ..said
     }
 }

@@ -3,9 +3,9 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use atoll_api::{Capacity, Cluster, ClusterSpec, ClusterStatus, Standing};
-use atoll_expr::Quantity;
+use atoll_expr::Resources;
 use atoll_gateway::Presence;
-use atoll_proto::wire::{Resources, Topology};
+use atoll_proto::wire::Topology;
 use atoll_service::{clip, sample};
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
@@ -23,9 +23,8 @@ pub(crate) async fn reconcile(hub: Arc<Hub>, cluster: Arc<Cluster>) -> Outcome {
         None => hub.settings.grace.checked_sub(hub.started.elapsed()),
     };
     let verdict = match &presence {
-        _ if cluster.agent_key().is_none() => {
-            Standing::Idle.because("NotJoined", format!("no agent has joined; run `atoll join {}`", cluster.name_any()))
-        }
+        _ if cluster.agent_key().is_none() => Standing::Idle
+            .because(Cluster::NOT_JOINED, format!("no agent has joined; run `atoll join {}`", cluster.name_any())),
         _ if patience.is_some() && cluster.is_ready() => return Ok(patience),
         Some(Presence { connected: true, facts, .. }) if facts.problem.is_empty() => {
             Standing::Ready.because("Connected", "the agent is connected")
@@ -62,12 +61,12 @@ fn observe(
     if !facts.kubernetes_version.is_empty() {
         status.kubernetes_version = Some(clip(&facts.kubernetes_version, 64));
     }
-    if let Some((allocatable, free)) = facts.allocatable.zip(facts.free)
+    if let Some((allocatable, free)) = facts.allocatable.map(Resources::from).zip(facts.free.map(Resources::from))
         && (has_moved(status.allocatable.as_ref(), allocatable, allocatable)
             || has_moved(status.free.as_ref(), free, allocatable))
     {
         (status.nodes, status.allocatable, status.free) =
-            (Some(facts.nodes), Some(written(allocatable)), Some(written(free)));
+            (Some(facts.nodes), Some(allocatable.into()), Some(free.into()));
     }
     if let Some(nodes) = facts.topology {
         let differences = differences(spec, &nodes);
@@ -84,22 +83,10 @@ fn observe(
 
 /// Whether any amount differs from what was written by more than a tenth of the cluster.
 fn has_moved(written: Option<&Capacity>, now: Resources, whole: Resources) -> bool {
-    let moved = |written: &str, amount: fn(Quantity) -> i64, now: i64, whole: i64| {
-        !written.parse().is_ok_and(|before| amount(before).abs_diff(now.max(0)) <= whole.unsigned_abs() / 10)
-    };
-    written.is_none_or(|written| {
-        moved(&written.cpu, Quantity::millis, now.cpu_millis, whole.cpu_millis)
-            || moved(&written.memory, Quantity::units, now.memory_bytes, whole.memory_bytes)
-            || moved(&written.pods, Quantity::units, now.pods, whole.pods)
-    })
-}
-
-fn written(amounts: Resources) -> Capacity {
-    Capacity {
-        cpu: Quantity::from_millis(amounts.cpu_millis).decimal(),
-        memory: Quantity::from_units(amounts.memory_bytes).binary(),
-        pods: Quantity::from_units(amounts.pods).decimal(),
-    }
+    let distance =
+        |written: &Capacity| written.or(Resources::default()).combine(now, |before, now| (before - now).abs());
+    written
+        .is_none_or(|written| distance(written) - whole.combine(whole, |amount, _| amount / 10) != Resources::default())
 }
 
 /// Where the nodes contradict the spec. The provider is left out, as admins name it as they please.
@@ -122,7 +109,7 @@ mod tests {
     #[test]
     fn capacity_is_written_again_only_when_it_has_moved_by_a_tenth_of_the_cluster() {
         let whole = Resources { cpu_millis: 64_000, memory_bytes: 256 << 30, pods: 440 };
-        let before = written(whole);
+        let before = Capacity::from(whole);
         assert!(has_moved(None, whole, whole));
         assert!(!has_moved(Some(&before), Resources { cpu_millis: 58_000, pods: 400, ..whole }, whole));
         assert!(has_moved(Some(&before), Resources { cpu_millis: 57_000, ..whole }, whole));

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use atoll_api::{Application, Cluster, Delivery, JoinToken, PlacementPolicy, Revision};
+use atoll_api::{Application, Cluster, Delivery, JoinToken, PlacementPolicy, Plan, Revision};
 use atoll_gateway::{Authority, Fleet, News};
 use atoll_service::Inbox;
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::{api::core::v1::Secret, jiff::Timestamp};
 use kube::{Client, api::PartialObjectMeta, runtime::events::Recorder};
 use tokio::time::Instant;
 
 use crate::{
-    application::Memos,
+    application::{Memos, Promises},
     cache::{Cache, Key, Unreadable},
     content::Contents,
     epoch::Epoch,
@@ -25,6 +25,8 @@ pub(crate) struct Hub {
     pub(crate) client: Client,
     pub(crate) settings: Settings,
     pub(crate) started: Instant,
+    /// When the agents will have had their time to reconnect.
+    pub(crate) settled_at: Timestamp,
     pub(crate) authority: Arc<Authority>,
     pub(crate) epoch: Epoch,
     pub(crate) fleet: Arc<Fleet>,
@@ -32,6 +34,8 @@ pub(crate) struct Hub {
     pub(crate) events: Recorder,
     pub(crate) contents: Contents,
     pub(crate) memos: Memos,
+    /// Held from reading the free room to promising some of it.
+    pub(crate) promises: parking_lot::Mutex<Promises>,
     /// Held while a join is judged, so that two cannot take one name or a token's last use.
     pub(crate) admitting: tokio::sync::Mutex<()>,
 
@@ -41,6 +45,7 @@ pub(crate) struct Hub {
     pub(crate) revisions: Cache<Revision>,
     pub(crate) deliveries: Cache<Delivery>,
     pub(crate) tokens: Cache<JoinToken>,
+    pub(crate) plans: Cache<Plan>,
     /// The Secrets that hold content and uploads.
     pub(crate) chunks: Cache<SecretMeta>,
     /// The Secrets of the JoinTokens.
@@ -55,6 +60,7 @@ pub(crate) struct Queues {
     pub(crate) clusters: Arc<Inbox<Key>>,
     pub(crate) deliveries: Arc<Inbox<Key>>,
     pub(crate) tokens: Arc<Inbox<Key>>,
+    pub(crate) plans: Arc<Inbox<Key>>,
 }
 
 impl Hub {
@@ -69,11 +75,14 @@ impl Hub {
         });
         Arc::new_cyclic(|hub| Self {
             started: Instant::now(),
+            settled_at: Timestamp::now().checked_add(settings.grace).unwrap_or(Timestamp::MAX),
             authority: Arc::new(authority),
             fleet: Arc::new(fleet),
             events: Recorder::new(client.clone(), "atoll-hub".into()),
             contents: Contents::new(client.clone(), &settings.namespace),
             memos: Memos::default(),
+            promises: Default::default(),
+            plans: Cache::new(hub, triggers::plan),
             admitting: tokio::sync::Mutex::default(),
             applications: Cache::new(hub, triggers::application),
             policies: Cache::new(hub, triggers::policy),

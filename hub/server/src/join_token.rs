@@ -66,6 +66,9 @@ async fn judge(
     let Some(left) = left else {
         return Ok((Standing::Idle.because("Expired", "its time has run out; make another with `atoll join`"), LINGER));
     };
+    if let Err(flaw) = token.spec.cluster.check() {
+        return Ok((Standing::Stalled.because("InvalidToken", flaw.to_string()), left));
+    }
     let addresses = gateway_addresses(hub).await?;
     if addresses.is_empty() {
         let message = format!(

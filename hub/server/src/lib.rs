@@ -17,6 +17,7 @@ mod hub;
 mod invitation;
 mod join_token;
 mod options;
+mod plan;
 mod policy;
 mod registry;
 mod status;
@@ -66,6 +67,7 @@ async fn serve(client: Client, settings: Settings, readiness: Readiness) -> anyh
     tasks.spawn(controller::run(all.clone(), |hub| &hub.clusters, queues.clusters.clone(), cluster::reconcile));
     tasks.spawn(controller::run(all.clone(), |hub| &hub.policies, queues.policies.clone(), policy::reconcile));
     tasks.spawn(controller::run(all.clone(), |hub| &hub.tokens, queues.tokens.clone(), join_token::reconcile));
+    tasks.spawn(controller::run(all.clone(), |hub| &hub.plans, queues.plans.clone(), plan::reconcile));
     tasks.spawn(collector::run(hub.clone()));
     tasks.spawn(with(&hub, async |hub| Err(hub.epoch.deposed().await)));
     tasks.spawn(with(&hub, async move |hub| {

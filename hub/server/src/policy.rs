@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use atoll_api::{PlacementPolicy, Standing};
+use atoll_scheduler::Rules;
 use atoll_service::counted;
 use k8s_openapi::jiff::Timestamp;
 
@@ -12,9 +13,14 @@ pub(crate) async fn reconcile(hub: Arc<Hub>, policy: Arc<PlacementPolicy>) -> Ou
     if hub.clusters.health().is_err() {
         return Ok(None);
     }
-    let matcher = policy.spec.match_.check("spec.match");
-    let matches = matcher
-        .map(|matcher| hub.clusters.all().iter().flatten().filter(|cluster| matcher.test(cluster).is_ok()).count());
+    let matches = Rules::check(&policy.spec, "spec").and_then(|rules| {
+        hub.clusters
+            .all()
+            .iter()
+            .flatten()
+            .map(|cluster| rules.matches(cluster).map(usize::from))
+            .sum::<Result<usize, _>>()
+    });
     let mut next = policy.status.clone().unwrap_or_default();
     next.matches = matches.as_ref().ok().and_then(|count| (*count).try_into().ok());
     let verdict = match matches {

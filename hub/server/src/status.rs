@@ -31,7 +31,7 @@ macro_rules! statuses {
         }
     )*};
 }
-statuses!(ApplicationStatus, ClusterStatus, DeliveryStatus, JoinTokenStatus, PlacementPolicyStatus);
+statuses!(ApplicationStatus, ClusterStatus, DeliveryStatus, JoinTokenStatus, PlacementPolicyStatus, PlanStatus);
 
 /// Writes a status if it has changed, and a warning if the object has newly stalled.
 pub(crate) async fn write<K: Kind, S: Status>(

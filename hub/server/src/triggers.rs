@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use atoll_api::{Application, Cluster, Delivery, JoinToken, PlacementPolicy, Revision};
+use atoll_api::{Application, Cluster, Delivery, JoinToken, PlacementPolicy, Plan, Revision};
 use atoll_proto::Shelf;
+use atoll_scheduler::Presence;
 use kube::{Api, ResourceExt, runtime::watcher::Config};
 use tokio::task::JoinSet;
 
@@ -24,6 +25,7 @@ pub(crate) fn watch(hub: &Arc<Hub>, tasks: &mut JoinSet<anyhow::Result<()>>) {
     tasks.spawn(fill(hub.clone(), |hub| &hub.clusters, all()));
     tasks.spawn(fill(hub.clone(), |hub| &hub.revisions, all()));
     tasks.spawn(fill(hub.clone(), |hub| &hub.deliveries, all()));
+    tasks.spawn(fill(hub.clone(), |hub| &hub.plans, all()));
     tasks.spawn(fill(hub.clone(), |hub| &hub.tokens, all()));
     tasks.spawn(fill(hub.clone(), |hub| &hub.chunks, all().labels(Shelf::LABEL)));
     let own_namespace = format!("metadata.namespace={}", hub.settings.namespace);
@@ -36,12 +38,14 @@ fn everything(hub: &Hub) {
     hub.queues.clusters.post_all(hub.clusters.keys());
     hub.queues.deliveries.post_all(hub.deliveries.keys());
     hub.queues.tokens.post_all(hub.tokens.keys());
+    hub.queues.plans.post_all(hub.plans.keys());
 }
 
 pub(crate) fn application(hub: &Hub, edit: Edit<'_, Application>) {
     hub.queues.applications.post(edit.key.clone());
     if edit.new.is_none() {
         hub.memos.forget(edit.key);
+        hub.promises.lock().record(edit.key, Vec::new());
         let slices = hub.deliveries.starting_with(edit.key);
         hub.queues.deliveries.post_all(slices.into_iter().map(|(key, _)| key));
     }
@@ -56,22 +60,22 @@ pub(crate) fn policy(hub: &Hub, edit: Edit<'_, PlacementPolicy>) {
 
 pub(crate) fn cluster(hub: &Hub, edit: Edit<'_, Cluster>) {
     hub.queues.clusters.post(edit.key.clone());
+    let version = |cluster: &Cluster| cluster.status.as_ref().and_then(|status| status.kubernetes_version.clone());
     let places_alike = |old: &Cluster, new: &Cluster| {
-        old.spec == new.spec && old.labels() == new.labels() && old.agent_key() == new.agent_key()
+        old.spec == new.spec
+            && old.labels() == new.labels()
+            && version(old) == version(new)
+            && Presence::of(old) == Presence::of(new)
     };
-    match (edit.old.zip(edit.new), edit.key.name.parse()) {
-        // The first list is followed by a look at everything.
-        _ if hub.clusters.loaded().is_err() => {}
-        (Some((old, new)), Ok(name)) if places_alike(old, new) => {
-            if old.is_ready() != new.is_ready() {
-                hub.queues.applications.post_all(hub.fleet.applications_on(&name).iter().map(Key::from));
-            }
-        }
-        _ => {
-            hub.queues.applications.post_all(hub.applications.keys());
-            hub.queues.policies.post_all(hub.policies.keys());
-        }
+    // The first list is followed by a look at everything.
+    if hub.clusters.loaded().is_ok() && edit.old.zip(edit.new).is_none_or(|(old, new)| !places_alike(old, new)) {
+        hub.queues.applications.post_all(hub.applications.keys());
+        hub.queues.policies.post_all(hub.policies.keys());
     }
+}
+
+pub(crate) fn plan(hub: &Hub, edit: Edit<'_, Plan>) {
+    hub.queues.plans.post(edit.key.clone());
 }
 
 pub(crate) fn revision(hub: &Hub, edit: Edit<'_, Revision>) {

@@ -11,7 +11,7 @@ use kube::{
 use crate::{
     Applier, Health, Manifest, ObjectId,
     discovery::{Kind, Verb, is_unserved},
-    owner::{Claim, Owner},
+    owner::{Claim, MANAGER_PREFIX, Owner},
 };
 
 pub(crate) struct Request<'a> {
@@ -53,12 +53,14 @@ impl Applier {
             answer => return answer,
         };
         match request.owner.claim(&request.kind.get(&self.client, request.id).await?.metadata) {
-            Claim::Mine | Claim::Lapsed => self.send(request, Mode::Force).await,
+            Claim::Mine => self.send(request, Mode::Force).await,
             // Many applications declare the namespace that they share.
             Claim::Other(_) if request.id.is("", "Namespace") => self.send(request, Mode::Share).await,
             Claim::Other(owner) => Err(Refusal::Owned(owner)),
-            Claim::Foreign if request.confirmed => self.send(request, Mode::Force).await,
-            Claim::Foreign => Err(Refusal::Differs(conflict.message.replace('\n', " "))),
+            Claim::Nobody if request.confirmed || is_only_with_atoll(&conflict) => {
+                self.send(request, Mode::Force).await
+            }
+            Claim::Nobody => Err(Refusal::Differs(conflict.message.replace('\n', " "))),
         }
     }
 
@@ -82,6 +84,13 @@ impl Applier {
     }
 }
 
+/// Whether all the fields in dispute were set by an application that has since let go of the object.
+fn is_only_with_atoll(conflict: &Status) -> bool {
+    let causes = conflict.details.as_ref().map_or(&[][..], |details| &details.causes);
+    !causes.is_empty()
+        && causes.iter().all(|cause| cause.message.starts_with(&format!("conflict with \"{MANAGER_PREFIX}")))
+}
+
 impl Refusal {
     pub(crate) fn is_unserved(&self) -> bool {
         matches!(self, Self::Api(kube::Error::Api(status)) if is_unserved(status))
@@ -93,7 +102,9 @@ impl Refusal {
         let Self::Api(error) = self else { return Health::Failed(self.to_string()) };
         let kube::Error::Api(status) = error else { return Health::Progressing(self.to_string()) };
         // The server answers 500 to a field that its schema lacks, or that has the wrong type.
-        let misfit = status.message.contains("failed to create typed patch object");
+        let misfit = ["failed to create typed patch object", "failed to convert new object"]
+            .iter()
+            .any(|words| status.message.contains(words));
         if misfit && id.is("", "Secret") {
             // That message quotes the value.
             return Health::Failed(

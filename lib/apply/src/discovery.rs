@@ -76,6 +76,10 @@ impl Discovery {
         self.served.lock().get(api_version)?.iter().find(|served| served.resource.kind == kind).cloned()
     }
 
+    pub(crate) fn all_remembered(&self, api_version: &str) -> Vec<Arc<Kind>> {
+        self.served.lock().get(api_version).cloned().unwrap_or_default()
+    }
+
     pub(crate) async fn refresh(&self, api_version: &str) -> kube::Result<()> {
         let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
         let list = match group {

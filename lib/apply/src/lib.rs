@@ -14,6 +14,7 @@ mod manifest;
 mod object;
 mod owner;
 mod prune;
+mod recover;
 
 use std::sync::{Arc, LazyLock};
 

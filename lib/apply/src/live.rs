@@ -36,6 +36,8 @@ pub(crate) struct Seen {
     /// so this moves exactly when the server's own books show drift: defaults and others' fields play no part.
     pub(crate) fingerprint: u64,
     pub(crate) health: Health,
+    /// For a workload whose status counts them.
+    pub(crate) ready_replicas: Option<i64>,
     managers: Vec<String>,
 }
 
@@ -82,6 +84,19 @@ impl Watches {
         wakers.retain(|_, waker| waker.strong_count() > 0);
         wakers.insert(manager.to_owned(), Arc::downgrade(&waker));
         waker
+    }
+
+    /// Whether deleting a Namespace or a definition would take along an object that another owner manages.
+    pub(crate) fn shelters_others(&self, container: &ObjectId, owner: &str) -> bool {
+        let watches: Vec<_> = self.kinds.lock().values().filter_map(Weak::upgrade).collect();
+        watches.iter().any(|watch| {
+            let defines_it = container.group == "apiextensions.k8s.io"
+                && container.name == format!("{}.{}", watch.kind.resource.plural, watch.kind.resource.group);
+            watch.view.state.lock().objects.iter().any(|((namespace, _), (_, seen))| {
+                seen.owner.as_deref().is_some_and(|other| other != owner)
+                    && (defines_it || (container.is("", "Namespace") && namespace.as_ref() == Some(&container.name)))
+            })
+        })
     }
 
     pub(crate) fn of(&self, kind: &Arc<Kind>) -> Arc<Watch> {
@@ -188,6 +203,11 @@ fn summarise(kind: &Kind, object: &DynamicObject) -> (Key, Watermark, Seen) {
         owner: named_owner(metadata).map(str::to_owned),
         fingerprint: hasher.finish(),
         health: health::judge(&kind.resource.group, &kind.resource.kind, object),
+        ready_replicas: ["availableReplicas", "readyReplicas"]
+            .iter()
+            .find_map(|field| object.data["status"][field].as_i64())
+            // The built-in workloads leave a count of zero out.
+            .or((kind.resource.group == "apps").then_some(0)),
         managers: applied.into_iter().map(|(manager, _)| manager.to_owned()).collect(),
     };
     ((metadata.namespace.clone(), metadata.name.clone().unwrap_or_default()), Watermark::of(metadata), seen)

@@ -30,6 +30,8 @@ pub struct Managed {
     default_namespace: String,
     objects: Vec<Wanted>,
     prune_retry: Option<Retry>,
+    /// One of the objects that the last pass held back from pruning.
+    spared: Option<ObjectId>,
     /// How many of its definitions were established at the last pass.
     established: usize,
 }
@@ -82,6 +84,7 @@ impl Managed {
             default_namespace: String::new(),
             objects: Vec::new(),
             prune_retry: None,
+            spared: None,
             established: 0,
         }
     }
@@ -179,14 +182,27 @@ impl Managed {
         }
     }
 
-    /// Lets go of what the inventory has and is not wanted. It does nothing until all that is wanted has been applied:
-    /// until then the old objects may be all that keeps the application running.
+    /// Finds the owner's objects on the cluster, for when its inventory is lost.
+    pub async fn recover(&self, inventory: &mut Inventory) -> kube::Result<()> {
+        self.applier.recover(&self.owner, inventory).await
+    }
+
+    /// Lets go of what the inventory has and is not wanted. It does nothing until all that is wanted has been applied, nor
+    /// stops a workload while a wanted one is unhealthy: until then the old objects may be all that keeps things running.
     pub async fn prune(&mut self, inventory: &mut Inventory, disposal: Disposal) {
-        if !self.is_applied() || self.prune_retry.as_ref().is_some_and(|retry| retry.at > Instant::now()) {
-            return;
-        }
         let wanted: BTreeSet<_> = self.targets().map(|target| &target.id).collect();
         let surplus: Vec<_> = inventory.objects.iter().filter(|id| !wanted.contains(id)).cloned().collect();
+        let is_sick = |target: &Target| {
+            target.id.is_workload() && target.watch.get(&target.id).is_none_or(|seen| seen.health != Health::Ready)
+        };
+        let is_held = !self.is_applied() || (surplus.iter().any(ObjectId::is_workload) && self.targets().any(is_sick));
+        self.spared = surplus.first().filter(|_| is_held).cloned();
+        if is_held {
+            self.prune_retry = None;
+        }
+        if is_held || self.prune_retry.as_ref().is_some_and(|retry| retry.at > Instant::now()) {
+            return;
+        }
         let mut outcome = Health::Ready;
         if !surplus.is_empty() {
             let wanted =
@@ -201,9 +217,24 @@ impl Managed {
     }
 
     pub fn health(&self) -> Health {
-        Health::worst(
-            self.objects.iter().map(Wanted::health).chain(self.prune_retry.iter().map(|retry| retry.problem.clone())),
-        )
+        let pruning = self.prune_retry.iter().map(|retry| retry.problem.clone());
+        let spared = self
+            .spared
+            .iter()
+            .map(|id| Health::Progressing("what was dropped is pruned once the rest is in place".to_owned()).of(id));
+        Health::worst(self.objects.iter().map(Wanted::health).chain(pruning).chain(spared))
+    }
+
+    /// How many of a workload's replicas are available, out of the `declared`. One that does not count them has all or none.
+    pub fn ready_replicas(&self, kind: &str, namespace: &str, name: &str, declared: i32) -> i32 {
+        let is_it = |id: &ObjectId| {
+            id.kind == kind && id.name == name && id.namespace.as_deref().is_none_or(|own| own == namespace)
+        };
+        let seen = self.targets().find(|target| is_it(&target.id)).and_then(|target| target.watch.get(&target.id));
+        seen.map_or(0, |seen| match seen.ready_replicas {
+            Some(ready) => ready.try_into().unwrap_or(0),
+            None => declared * i32::from(seen.health == Health::Ready),
+        })
     }
 
     /// Resolves when another pass may have something to do.

@@ -60,6 +60,12 @@ impl Manifest {
         if let Some(owner) = owner {
             mapping(metadata, "annotations")?.insert(OWNER_ANNOTATION.to_owned(), owner.name.as_str().into());
         }
+        // A controller fills in the rules of an aggregated role, and applying any would undo its work again and again.
+        if id.is("rbac.authorization.k8s.io", "ClusterRole")
+            && object.get("aggregationRule").is_some_and(Value::is_object)
+        {
+            object.remove("rules");
+        }
         if id.is("", "Secret") {
             fold_string_data(&mut object)?;
         }

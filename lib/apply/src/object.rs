@@ -45,6 +45,11 @@ impl ObjectId {
         }
     }
 
+    /// Whether it keeps pods running.
+    pub(crate) fn is_workload(&self) -> bool {
+        self.group == "apps"
+    }
+
     /// Whether deleting it would take data, or other people's objects, along.
     pub(crate) fn is_precious(&self) -> bool {
         self.is("", "Namespace")

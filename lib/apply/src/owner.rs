@@ -10,7 +10,7 @@ use ring::digest::{SHA256, digest};
 pub(crate) const MANAGED_LABEL: &str = "atoll.dev/managed";
 pub(crate) const OWNER_ANNOTATION: &str = "atoll.dev/owner";
 
-const MANAGER_PREFIX: &str = "atoll:";
+pub(crate) const MANAGER_PREFIX: &str = "atoll:";
 const MAX_MANAGER_BYTES: usize = 128;
 
 #[derive(Clone, Debug)]
@@ -24,10 +24,7 @@ pub(crate) struct Owner {
 pub(crate) enum Claim {
     Mine,
     Other(String),
-    /// Applied by Atoll once, and since let go of, or stripped of its annotation.
-    Lapsed,
-    /// Never applied by Atoll.
-    Foreign,
+    Nobody,
 }
 
 impl Owner {
@@ -44,8 +41,7 @@ impl Owner {
         match named_owner(object) {
             Some(name) if name == self.name => Claim::Mine,
             Some(name) if applied_by(&Self::new(name).manager) => Claim::Other(name.to_owned()),
-            _ if applied_fields(object).next().is_some() => Claim::Lapsed,
-            _ => Claim::Foreign,
+            _ => Claim::Nobody,
         }
     }
 }

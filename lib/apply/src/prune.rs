@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::{
     Applier, Health, Inventory, ObjectId,
     discovery::{Kind, Verb, is_unserved},
-    owner::{Claim, MANAGED_LABEL, OWNER_ANNOTATION, Owner},
+    owner::{Claim, MANAGED_LABEL, OWNER_ANNOTATION, Owner, applied_fields},
 };
 
 /// With the value `true`, it lets an object of a kind that is usually kept be deleted.
@@ -67,7 +67,11 @@ impl Pruning<'_> {
         }
         let is_home = id.is("", "Namespace") && id.name == self.applier.home;
         let consented = live.annotations().get(PRUNE_ANNOTATION).is_some_and(|value| value == "true");
-        if self.disposal == Disposal::Release || is_home || (id.is_precious() && !consented) {
+        let is_shared = || {
+            applied_fields(&live.metadata).any(|(manager, _)| manager != self.owner.manager)
+                || self.applier.watches.shelters_others(id, &self.owner.name)
+        };
+        if self.disposal == Disposal::Release || is_home || (id.is_precious() && (!consented || is_shared())) {
             self.release(&kind, id, &live).await?;
             tracing::info!(owner = self.owner.name, object = %id, "kept, and no longer managed");
             return Ok(Health::Ready);

@@ -39,7 +39,8 @@ pub(super) async fn pass(hub: &Hub, app: &Application) -> Result<Option<Duration
         );
         Standing::Stalled.because("DeletionUnconfirmed", message)
     } else {
-        ledger.advance(hub, Goal::End(app.spec.deletion_policy.unwrap_or(DeletionPolicy::Delete)), false).await?;
+        ledger.step(hub, Goal::End(app.spec.deletion_policy.unwrap_or(DeletionPolicy::Delete)));
+        ledger.store(hub, false).await?;
         if ledger.decisions.is_empty() {
             return finish(hub, app, &ledger).await;
         }
@@ -55,7 +56,7 @@ pub(super) async fn pass(hub: &Hub, app: &Application) -> Result<Option<Duration
             Standing::Reconciling.because("Deleting", format!("waiting for its removal from {count}: {names}"))
         }
     };
-    Ok(report::publish(hub, app, &ledger, Findings { obstacle: Some(obstacle), scheduled: None }).await?)
+    Ok(report::publish(hub, app, &ledger, Findings { obstacle: Some(obstacle), placement: None }).await?)
 }
 
 async fn finish(hub: &Hub, app: &Application, ledger: &Ledger) -> Result<Option<Duration>, Setback> {

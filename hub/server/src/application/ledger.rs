@@ -7,7 +7,7 @@ use std::{
 
 use atoll_api::{
     APPLICATION_LABEL, Application, Cluster, ClusterName, ClusterState, Content, Decision, Delivery, DeliverySpec,
-    Progress, Standing, Verdict, whole_seconds,
+    Progress, Revision, Standing, Verdict, whole_seconds,
 };
 use atoll_gateway::Heard;
 use atoll_proto::wire::{AppKey, Report, Run, State};
@@ -39,6 +39,7 @@ pub(super) struct Ledger {
     /// What each cluster has last said: to this hub or, failing that, to the one before it.
     pub(super) progress: BTreeMap<ClusterName, Progress>,
     reports: BTreeMap<ClusterName, Arc<Report>>,
+    connected: BTreeSet<ClusterName>,
     /// Every revision that a Revision or a Delivery knows of.
     contents: BTreeMap<i64, Content>,
 }
@@ -59,6 +60,7 @@ impl Ledger {
             decisions: BTreeMap::new(),
             progress: BTreeMap::new(),
             reports: BTreeMap::new(),
+            connected: BTreeSet::new(),
             contents: BTreeMap::new(),
         };
         for (number, delivery) in hub.deliveries.numbered(&ledger.key) {
@@ -90,7 +92,8 @@ impl Ledger {
             let after = match heard {
                 Heard::NotYet => before,
                 Heard::HoldsNothing => None,
-                Heard::Report(report) => {
+                Heard::Report { report, connected } => {
+                    self.connected.extend(connected.then(|| name.clone()));
                     self.reports.insert(name.clone(), report.clone());
                     progress(&name, &report, before, now)
                 }
@@ -109,8 +112,16 @@ impl Ledger {
 
     /// An edit goes above whatever the clusters hold, which is how a person overrules [`Self::ahead`]. A first revision
     /// does not, since that may be an old Application being restored.
-    pub(super) fn next_number(&self) -> i64 {
-        self.newest().map_or(1, |newest| self.held().map(|(_, run)| run.revision).fold(newest.number, i64::max) + 1)
+    pub(super) fn next_number(&self, seen_before: i64) -> i64 {
+        self.newest().map_or(1, |newest| newest.number.max(self.highest_held()).max(seen_before) + 1)
+    }
+
+    pub(super) fn highest_held(&self) -> i64 {
+        self.held().map(|(_, run)| run.revision).max().unwrap_or(0)
+    }
+
+    pub(super) fn newest_revision(&self, hub: &Hub) -> Option<Arc<Revision>> {
+        hub.revisions.get(&self.numbered(self.newest()?.number))?.ok()
     }
 
     /// The stall for a cluster that holds newer content than the hub knows, as after a restore from an old backup.
@@ -130,9 +141,12 @@ impl Ledger {
             || self.progress.values().any(|progress| progress.revision == Some(revision))
     }
 
-    /// Decides the next step toward the goal, and stores it. `suspended` withholds even what was decided before.
-    pub(super) async fn advance(&mut self, hub: &Hub, goal: Goal<'_>, suspended: bool) -> kube::Result<()> {
+    pub(super) fn step(&mut self, hub: &Hub, goal: Goal<'_>) {
         self.decisions = atoll_scheduler::step(&self.decisions, goal, |name| self.sight(hub, name), Timestamp::now());
+    }
+
+    /// Stores the decisions. `suspended` withholds even those that were stored before.
+    pub(super) async fn store(&mut self, hub: &Hub, suspended: bool) -> kube::Result<()> {
         let homes: BTreeMap<_, _> = self
             .slices
             .iter()
@@ -190,11 +204,16 @@ impl Ledger {
 
     fn sight(&self, hub: &Hub, name: &ClusterName) -> Sighting {
         let (cluster, progress, report) = (cluster(hub, name), self.progress.get(name), self.reports.get(name));
+        // A stored report is not enough to give anything up on: it may be from long before this hub started.
+        let live = report
+            .filter(|_| self.connected.contains(name) && cluster.as_ref().is_some_and(|cluster| cluster.is_ready()));
+        let ready = |report: &Arc<Report>| Some(report.ready_replicas.min(report.held.as_ref()?.share()?.replicas));
         Sighting {
             registered: cluster.is_some(),
-            // A stored report is not enough to remove anything on: it may be from long before this hub started.
-            healthy: cluster.is_some_and(|cluster| cluster.is_ready())
-                && report.is_some_and(|report| report.state() == State::Ready),
+            healthy_at: live
+                .filter(|report| report.state() == State::Ready)
+                .and_then(|report| Some(report.held.as_ref()?.revision)),
+            ready_replicas: live.and_then(ready).unwrap_or(0),
             arrived: progress.is_some_and(|progress| progress.arrived),
             removed: report.filter(|report| report.state() == State::Removed).map(|report| report.removal),
         }
@@ -224,6 +243,8 @@ fn progress(name: &ClusterName, report: &Report, before: Option<Progress>, now: 
     Some(Progress {
         name: name.clone(),
         revision,
+        tailoring: report.held.as_ref().and_then(|run| run.tailoring.as_ref()).map(|tailoring| clip(&tailoring.id, 32)),
+        ready_replicas: report.held.as_ref().and_then(Run::share).map(|_| report.ready_replicas),
         declined: report.declined.as_ref().map(|declined| declined.revision).filter(|revision| *revision > 0),
         state,
         message: clip(&message, MAX_MESSAGE_BYTES),

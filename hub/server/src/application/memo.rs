@@ -16,6 +16,8 @@ pub(crate) struct Memos(Mutex<HashMap<Key, Memo>>);
 pub(super) struct Memo {
     /// What the sources gave at one generation, where reading them again would give the same.
     pub(super) built: Option<(Generation, Result<Digest, Verdict>)>,
+    /// The highest revision that a chosen cluster held at the last pass.
+    pub(super) highest_held: i64,
     pub(super) status_written: Option<Instant>,
 }
 

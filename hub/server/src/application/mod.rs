@@ -5,23 +5,32 @@ mod deletion;
 mod ledger;
 mod memo;
 mod placement;
+mod promises;
 mod report;
 mod revision;
 mod sources;
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use atoll_api::{Application, Standing, Verdict};
-use atoll_scheduler::Goal;
-use atoll_service::describe;
+use atoll_scheduler::{Goal, Placement};
+use atoll_service::{describe, sample};
+use k8s_openapi::jiff::Timestamp;
+use kube::{Resource, runtime::events::EventType};
 pub(crate) use memo::Memos;
+pub(crate) use placement::explain;
+pub(crate) use promises::Promises;
 
-use self::{ledger::Ledger, report::Findings};
+use self::{ledger::Ledger, placement::Brief, report::Findings};
 use crate::{
     cache::Unreadable,
     controller::{self, Outcome},
     hub::Hub,
+    status,
 };
+
+/// Free room changes too often to be an event, so an application that is short of it looks again this often.
+const LOOK_FOR_ROOM: Duration = Duration::from_secs(3);
 
 /// Why a step could not be taken.
 enum Setback {
@@ -70,33 +79,65 @@ pub(crate) async fn reconcile(hub: Arc<Hub>, app: Arc<Application>) -> Outcome {
     Ok(None)
 }
 
-async fn pass(hub: &Hub, app: Arc<Application>) -> Result<Option<std::time::Duration>, Setback> {
+async fn pass(hub: &Hub, app: Arc<Application>) -> Result<Option<Duration>, Setback> {
     if app.metadata.deletion_timestamp.is_some() {
         return deletion::pass(hub, &app).await;
     }
     let app = controller::hold(hub, &hub.applications, app).await?;
     let mut ledger = Ledger::open(hub, &app)?;
-    let placement = settle(placement::choose(hub, &app, &ledger).await)?;
-    let chosen = placement.as_ref().ok().map(|placement| &placement.chosen);
-    ledger.listen(hub, chosen.into_iter().flatten());
+    ledger.listen(hub, []);
     let revision = settle(revision::ensure(hub, &app, &mut ledger).await)?;
-    let ahead = ledger.ahead();
-
-    let newest = ledger.newest().map(|content| content.number);
-    let frozen = app.spec.suspend || ahead.is_some();
-    let goal = match newest.zip(chosen).filter(|_| !frozen) {
-        Some((newest, chosen)) if revision.is_ok() => Goal::Run { revision: newest, chosen },
-        // A cluster that joins while the sources are broken still gets the last good revision.
-        Some((newest, chosen)) => Goal::Grow { revision: newest, chosen },
-        None => Goal::Stay,
+    let brief = settle(Brief::gather(hub, &app, &ledger).await)?;
+    let given_up = failed_over(&ledger);
+    let (placement, ahead, promised_for) = {
+        let mut promises = hub.promises.lock();
+        let placement = brief
+            .as_ref()
+            .map_err(Verdict::clone)
+            .and_then(|brief| brief.place(hub, &ledger, &promises, |_, placement| placement));
+        ledger.listen(hub, placement.iter().flat_map(|placement| placement.targets.keys()));
+        hub.memos.with(&ledger.key, |memo| memo.highest_held = ledger.highest_held());
+        let ahead = ledger.ahead();
+        let goal = match (ledger.newest(), &placement) {
+            // While the sources are broken, the last good revision still goes to where it is needed.
+            (Some(newest), Ok(placement)) if !app.spec.suspend && ahead.is_none() => {
+                Goal::Run { revision: newest.number, placement, cautious: revision.is_err() }
+            }
+            _ => Goal::Stay,
+        };
+        ledger.step(hub, goal);
+        let promised_for = brief.ok().and_then(|brief| promises.renew(&ledger, &brief.demand));
+        (placement, ahead, promised_for)
     };
-    ledger.advance(hub, goal, frozen).await?;
+    ledger.store(hub, app.spec.suspend || ahead.is_some()).await?;
     revision::collect(hub, &ledger).await?;
+    let newly = failed_over(&ledger).difference(&given_up).cloned().collect::<Vec<_>>();
+    if !newly.is_empty() {
+        status::announce(
+            hub,
+            app.object_ref(&()),
+            EventType::Warning,
+            "FailedOver",
+            &format!("gave up {}", sample(newly, ", ")),
+        );
+    }
 
-    let scheduled = placement.and_then(|placement| match placement.shortfall() {
-        Some(shortfall) => Err(Standing::Stalled.because("NoEligibleCluster", shortfall)),
-        None => Ok(placement.chosen.len()),
-    });
-    let obstacle = revision.err().or(ahead).or(scheduled.clone().err());
-    Ok(report::publish(hub, &app, &ledger, Findings { obstacle, scheduled: Some(scheduled) }).await?)
+    let review = placement.as_ref().ok().and_then(next_review);
+    let findings = Findings { obstacle: revision.err().or(ahead), placement: Some(placement) };
+    let paced = report::publish(hub, &app, &ledger, findings).await?;
+    Ok([review, promised_for, paced].into_iter().flatten().min())
+}
+
+fn failed_over(ledger: &Ledger) -> BTreeSet<String> {
+    ledger
+        .decisions
+        .values()
+        .filter(|decision| decision.failed_over)
+        .map(|decision| decision.name.to_string())
+        .collect()
+}
+
+fn next_review(placement: &Placement) -> Option<Duration> {
+    let due = placement.review_at.map(|at| at.duration_since(Timestamp::now()).try_into().unwrap_or_default());
+    due.into_iter().chain(placement.wants_room.then_some(LOOK_FOR_ROOM)).min()
 }

@@ -1,39 +1,117 @@
-//! Finding an Application's policy, and applying it to the fleet as it is.
+//! Putting an Application's question to the scheduler, about the fleet as it is.
 
-use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use atoll_api::{Application, ClusterName, PlacementPolicy};
-use atoll_scheduler::Placement;
+use atoll_api::{
+    Application, ClusterName, Explain, Explanation, Flaw, PlacementPolicy, PlacementPolicySpec, Standing, Verdict,
+};
+use atoll_scheduler::{Demand, Member, Placement, Presence, Request, Rules};
+use k8s_openapi::jiff::Timestamp;
 use kube::{Api, ResourceExt, core::DeserializeGuard};
 
-use super::{Setback, ledger::Ledger, stall};
+use super::{Promises, Setback, ledger::Ledger, settle, stall};
 use crate::{cache::Entry, hub::Hub};
 
-pub(super) async fn choose(hub: &Hub, app: &Application, ledger: &Ledger) -> Result<Placement, Setback> {
-    let named;
-    let (policy, path) = match (&app.spec.placement, &app.spec.placement_policy) {
-        (Some(inline), _) => (inline, "spec.placement".to_owned()),
-        (None, name) => {
-            let name = name.as_deref().unwrap_or_default();
-            let missing = || {
-                stall(
-                    "PolicyMissing",
-                    format!("there is no PlacementPolicy {name:?} in the namespace {}", ledger.key.namespace),
-                )
-            };
-            let unreadable =
-                |why: &str| stall("InvalidPolicy", format!("the hub cannot read the PlacementPolicy {name}: {why}"));
-            named =
-                find(hub, ledger, name).await?.ok_or_else(missing)?.map_err(|invalid| unreadable(&invalid.error))?;
-            (&named.spec, format!("PlacementPolicy {name}: spec"))
+/// All of the question that has to be looked up.
+pub(super) struct Brief {
+    policy: PlacementPolicySpec,
+    /// Where the policy is written.
+    path: String,
+    pub(super) demand: Demand,
+}
+
+impl Brief {
+    pub(super) async fn gather(hub: &Hub, app: &Application, ledger: &Ledger) -> Result<Self, Setback> {
+        let (policy, path) = match (&app.spec.placement, &app.spec.placement_policy) {
+            (Some(inline), _) => (inline.clone(), "spec.placement".to_owned()),
+            (None, name) => {
+                let name = name.as_deref().unwrap_or_default();
+                let missing = || {
+                    stall(
+                        "PolicyMissing",
+                        format!("there is no PlacementPolicy {name:?} in the namespace {}", ledger.key.namespace),
+                    )
+                };
+                let unreadable = |why: &str| {
+                    stall("InvalidPolicy", format!("the hub cannot read the PlacementPolicy {name}: {why}"))
+                };
+                let named = find(hub, ledger, name)
+                    .await?
+                    .ok_or_else(missing)?
+                    .map_err(|invalid| unreadable(&invalid.error))?;
+                (named.spec.clone(), format!("PlacementPolicy {name}: spec"))
+            }
+        };
+        let revision = ledger
+            .newest_revision(hub)
+            .ok_or_else(|| stall("NoRevision", "there is nothing to place until the sources give a revision"))?;
+        let demand =
+            Demand::of(&app.spec, &revision.spec.outline).map_err(|flaw| stall("InvalidWorkload", flaw.to_string()))?;
+        Ok(Self { policy, path, demand })
+    }
+
+    /// Decides, and hands the question and the answer to `read`.
+    pub(super) fn place<T>(
+        &self,
+        hub: &Hub,
+        ledger: &Ledger,
+        promises: &Promises,
+        read: impl FnOnce(&Request<'_>, Placement) -> T,
+    ) -> Result<T, Verdict> {
+        let invalid = |flaw: Flaw| Standing::Stalled.because("InvalidPolicy", flaw.to_string());
+        let rules = Rules::check(&self.policy, &self.path).map_err(invalid)?;
+        let clusters = hub.clusters.all().into_iter().flatten();
+        let clusters: Vec<(ClusterName, _)> =
+            clusters.filter_map(|cluster| Some((cluster.name_any().parse().ok()?, cluster))).collect();
+        let reported = hub.fleet.capacities(clusters.iter().map(|(name, _)| name));
+        let fleet = clusters.iter().zip(reported).map(|((name, cluster), reported)| Member {
+            name,
+            cluster,
+            presence: Presence::of(cluster).unwrap_or(Presence::NotJoined),
+            free: cluster.free(reported) - promises.on(name),
+        });
+        let request = Request {
+            app: &ledger.key.to_string(),
+            rules: &rules,
+            demand: &self.demand,
+            fleet: &fleet.collect::<Vec<_>>(),
+            standing: &ledger.decisions,
+            now: Timestamp::now(),
+            settled_at: hub.settled_at,
+        };
+        Ok(read(&request, atoll_scheduler::place(&request).map_err(invalid)?))
+    }
+}
+
+/// Asks just what the controller asks, and changes nothing.
+pub(crate) async fn explain(
+    hub: &Hub,
+    app: Arc<Application>,
+    question: &Explain,
+) -> anyhow::Result<Result<Explanation, Verdict>> {
+    settle(
+        async {
+            let ledger = Ledger::open(hub, &app)?;
+            let brief = Brief::gather(hub, &app, &ledger).await?;
+            let explained = brief.place(hub, &ledger, &hub.promises.lock(), |request, placement| {
+                let is_asked = |name: &ClusterName| {
+                    question.cluster.as_ref().is_none_or(|only| only == name) && Some(name) > question.after.as_ref()
+                };
+                let mut rows = placement.explain(request).filter(|row| is_asked(&row.name));
+                let clusters = rows.by_ref().take(Explanation::PAGE).collect();
+                let suspended =
+                    if app.spec.suspend { "; the application is suspended, so this is not acted on" } else { "" };
+                Explanation {
+                    satisfied: placement.shortfall.is_none(),
+                    message: placement.summary() + suspended,
+                    clusters,
+                    more: rows.next().is_some(),
+                }
+            });
+            explained.map_err(Setback::Verdict)
         }
-    };
-    let clusters = hub.clusters.all();
-    let fleet: BTreeMap<ClusterName, _> =
-        clusters.iter().flatten().filter_map(|cluster| Some((cluster.name_any().parse().ok()?, &**cluster))).collect();
-    let fleet = fleet.iter().map(|(name, cluster)| (name, *cluster));
-    let holds = |name: &ClusterName| ledger.decisions.contains_key(name);
-    atoll_scheduler::place(policy, &path, fleet, holds).map_err(|flaw| stall("InvalidPolicy", flaw.to_string()))
+        .await,
+    )
 }
 
 /// A policy that was applied together with its Application may reach the cache after it, so a miss is checked.

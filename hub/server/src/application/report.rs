@@ -6,6 +6,7 @@ use atoll_api::{
     Application, ApplicationStatus, ClusterCounts, ClusterState, Decision, Delivery, DeliveryStatus, Outlook, Problem,
     READY, Standing, Verdict,
 };
+use atoll_scheduler::Placement;
 use atoll_service::counted;
 use k8s_openapi::jiff::Timestamp;
 use kube::{Resource, runtime::events::EventType};
@@ -22,8 +23,8 @@ const PACE: Duration = Duration::from_secs(2);
 pub(super) struct Findings {
     /// What stands in the way, whatever the clusters say.
     pub(super) obstacle: Option<Verdict>,
-    /// How many clusters were chosen, where that was asked.
-    pub(super) scheduled: Option<Result<usize, Verdict>>,
+    /// What the scheduler said, where it was asked.
+    pub(super) placement: Option<Result<Placement, Verdict>>,
 }
 
 pub(super) async fn publish(hub: &Hub, app: &Application, ledger: &Ledger, findings: Findings) -> Outcome {
@@ -81,25 +82,34 @@ fn application_status(
         };
         (decision, if behind { withheld() } else { outlook })
     }));
-    if let Some(Ok(chosen)) = findings.scheduled {
+    let placed = findings.placement.as_ref().and_then(|placement| placement.as_ref().ok());
+    let scheduled = findings.placement.as_ref().map(|placement| match placement {
+        Ok(placement) if placement.shortfall.is_none() => Ok(placement.summary()),
+        Ok(placement) if placement.targets.is_empty() => {
+            Err(Standing::Stalled.because("NoEligibleCluster", placement.summary()))
+        }
+        Ok(placement) => Err(Standing::Stalled.because("Shortfall", placement.summary())),
+        Err(verdict) => Err(verdict.clone()),
+    });
+    if let Some(chosen) = placed.map(|placement| placement.targets.len()) {
         // While nothing is sent, a cluster can be chosen and have no decision.
         tally.counts.desired = tally.counts.desired.max(chosen.try_into().unwrap_or(i32::MAX));
     }
-    let verdict = findings.obstacle.unwrap_or_else(|| match tally.verdict() {
-        verdict if !app.spec.suspend || verdict.standing == Standing::Ready => verdict,
-        verdict => Standing::Idle
-            .because("Suspended", format!("nothing is sent while spec.suspend is true; {}", verdict.message)),
-    });
+    let verdict =
+        findings.obstacle.or(scheduled.clone().and_then(Result::err)).unwrap_or_else(|| match tally.verdict() {
+            verdict if !app.spec.suspend || verdict.standing == Standing::Ready => verdict,
+            verdict => Standing::Idle
+                .because("Suspended", format!("nothing is sent while spec.suspend is true; {}", verdict.message)),
+        });
     let mut conditions = app.status.clone().unwrap_or_default().conditions;
     conditions.judge(app.metadata.generation, &verdict, now);
-    match findings.scheduled {
-        Some(Ok(chosen)) => conditions.set(
-            Application::SCHEDULED,
-            Some(true),
-            "Placed",
-            &format!("{} chosen", counted(chosen, "cluster")),
-            now,
-        ),
+    let frozen = placed.and_then(|placement| placement.frozen.as_deref());
+    if frozen.is_some() || conditions.get(Application::FAILOVER_FROZEN).is_some() {
+        let reason = if frozen.is_some() { "Braked" } else { "Released" };
+        conditions.set(Application::FAILOVER_FROZEN, Some(frozen.is_some()), reason, frozen.unwrap_or_default(), now);
+    }
+    match scheduled {
+        Some(Ok(summary)) => conditions.set(Application::SCHEDULED, Some(true), "Placed", &summary, now),
         Some(Err(verdict)) => {
             conditions.set(Application::SCHEDULED, Some(false), verdict.reason, &verdict.message, now)
         }
@@ -125,7 +135,7 @@ fn slice_status(slice: &Delivery, ledger: &Ledger, now: Timestamp) -> DeliverySt
 /// Many clusters' outlooks, in a bounded size.
 struct Tally {
     counts: ClusterCounts,
-    /// Of the clusters that are leaving, those that can be reached.
+    /// The clusters that can be reached, and have yet to give up the application or some of its replicas.
     departing: usize,
     problems: Vec<Problem>,
     /// The worst among the chosen clusters.
@@ -138,9 +148,10 @@ impl Tally {
         for (decision, Outlook { state, message, .. }) in outlooks {
             if decision.leaving {
                 counts.leaving += 1;
-                departing += usize::from(state != ClusterState::Unknown);
+                departing += usize::from(!matches!(state, ClusterState::Unknown | ClusterState::Standby));
             } else {
                 counts.desired += 1;
+                departing += usize::from(decision.share.is_some());
                 counts.ready += i32::from(state == ClusterState::Ready);
                 counts.failed += i32::from(state == ClusterState::Failed);
                 counts.unknown += i32::from(state == ClusterState::Unknown);
@@ -167,7 +178,7 @@ impl Tally {
                 _ if ready < desired => Standing::Reconciling.because("Progressing", summary),
                 0 => Standing::Ready.because("Healthy", summary),
                 count => Standing::Settling
-                    .because("Leaving", format!("{summary}; still leaving {}", counted(count, "cluster"))),
+                    .because("Leaving", format!("{summary}; still moving off {}", counted(count, "cluster"))),
             };
         };
         let message = if message.is_empty() { summary } else { format!("{summary}; {cluster}: {message}") };

@@ -20,7 +20,7 @@ const HISTORY: usize = 10;
 /// On success, the ledger's newest revision is what the sources give, and its content is stored.
 pub(super) async fn ensure(hub: &Hub, app: &Application, ledger: &mut Ledger) -> Result<(), Setback> {
     let generation = (app.uid(), app.metadata.generation);
-    let recorded = ledger.newest().and_then(|newest| hub.revisions.get(&ledger.numbered(newest.number))?.ok());
+    let recorded = ledger.newest_revision(hub);
     let remembered = hub.memos.with(&ledger.key, |memo| memo.built.clone()).filter(|(built, _)| *built == generation);
     let digest: Option<Digest> = match remembered {
         Some((_, built)) => Some(built.map_err(Setback::Verdict)?),
@@ -41,12 +41,13 @@ pub(super) async fn ensure(hub: &Hub, app: &Application, ledger: &mut Ledger) ->
         return Ok(());
     }
 
-    let (bundle, objects) = sources::build(hub, app).await.inspect_err(|setback| match setback {
-        Setback::Verdict(verdict) if [sources::INVALID, sources::EMPTY].contains(&verdict.reason) => {
-            remember(Err(verdict.clone()))
-        }
-        _ => {}
-    })?;
+    let sources::Built { bundle, objects, outline } =
+        sources::build(hub, app).await.inspect_err(|setback| match setback {
+            Setback::Verdict(verdict) if [sources::INVALID, sources::EMPTY].contains(&verdict.reason) => {
+                remember(Err(verdict.clone()))
+            }
+            _ => {}
+        })?;
     remember(Ok(bundle.digest()));
     let _not_collected = hub.contents.in_use.read().await;
     content::store(hub, &bundle).await?;
@@ -54,7 +55,7 @@ pub(super) async fn ensure(hub: &Hub, app: &Application, ledger: &mut Ledger) ->
         Some(_) if recorded.is_some() => return Ok(()),
         // Its Revision was deleted, and the clusters need not notice.
         Some(newest) => newest.number,
-        None => ledger.next_number(),
+        None => ledger.next_number(hub.memos.with(&ledger.key, |memo| memo.highest_held)),
     };
     let content =
         Content { number, digest: bundle.digest().to_string(), target_namespace: app.target_namespace().to_owned() };
@@ -62,6 +63,7 @@ pub(super) async fn ensure(hub: &Hub, app: &Application, ledger: &mut Ledger) ->
         application: app.name_any(),
         content: content.clone(),
         objects: objects.try_into()?,
+        outline,
         inputs: sources::inputs(app).to_string(),
     };
     let mut conditions = Conditions::default();

@@ -1,6 +1,6 @@
 //! From an Application's sources to one bundle.
 
-use atoll_api::Application;
+use atoll_api::{Application, Outline};
 use atoll_proto::{Bundle, Digest, Shelf, ShelfError};
 use atoll_render::Manifest;
 use kube::ResourceExt;
@@ -18,8 +18,13 @@ pub(super) fn inputs(app: &Application) -> Digest {
     Digest::of(json!([app.spec.sources, app.spec.allow_empty, app.target_namespace()]).to_string().as_bytes())
 }
 
-/// The bundle, and how many objects it has.
-pub(super) async fn build(hub: &Hub, app: &Application) -> Result<(Bundle, usize), Setback> {
+pub(super) struct Built {
+    pub(super) bundle: Bundle,
+    pub(super) objects: usize,
+    pub(super) outline: Outline,
+}
+
+pub(super) async fn build(hub: &Hub, app: &Application) -> Result<Built, Setback> {
     let mut manifests = Vec::new();
     for (index, source) in app.spec.sources.iter().enumerate() {
         let (field, values) = match (&source.manifests, &source.upload) {
@@ -47,8 +52,10 @@ pub(super) async fn build(hub: &Hub, app: &Application) -> Result<(Bundle, usize
                 "the sources give no objects; to remove all that the application has, set spec.allowEmpty",
             ));
         }
+        let outline = atoll_render::outline(&objects, &namespace).map_err(|error| stall(INVALID, error.to_string()))?;
         let count = objects.len();
-        Ok((Bundle::pack(objects).map_err(|error| stall(INVALID, format!("spec.sources: {error}")))?, count))
+        let bundle = Bundle::pack(objects).map_err(|error| stall(INVALID, format!("spec.sources: {error}")))?;
+        Ok(Built { bundle, objects: count, outline })
     });
     packing.await?
 }

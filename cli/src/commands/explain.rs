@@ -1,0 +1,88 @@
+//! `atoll explain`.
+
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use atoll_api::{ClusterName, Explain, Explanation, Plan, PlanSpec};
+use kube::{
+    Api, ResourceExt,
+    api::{DeleteParams, PostParams},
+};
+
+use super::{
+    Answer,
+    wait::{Waited, until_ready},
+};
+use crate::{
+    connection::{Connection, object_name},
+    output::{self, Output, or_dash, plain},
+};
+
+#[derive(Debug, clap::Args)]
+pub(super) struct ExplainCommand {
+    /// The Application's name
+    #[arg(value_parser = object_name)]
+    name: String,
+    /// Explain this cluster alone
+    #[arg(long, value_name = "NAME")]
+    cluster: Option<ClusterName>,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl ExplainCommand {
+    pub(super) async fn run(self, hub: &Connection) -> anyhow::Result<Answer> {
+        let plans = Api::<Plan>::default_namespaced(hub.client().await?);
+        let mut whole = Explanation { more: true, ..Explanation::default() };
+        while whole.more {
+            let after = whole.clusters.last().map(|last| last.name.clone());
+            let page =
+                ask(&plans, Explain { application: self.name.clone(), cluster: self.cluster.clone(), after }).await?;
+            whole = Explanation { clusters: [whole.clusters, page.clusters].concat(), ..page };
+        }
+        if let Some(cluster) = &self.cluster {
+            ensure!(!whole.clusters.is_empty(), "there is no Cluster {cluster}; `atoll clusters` lists them");
+        }
+        let text = || {
+            let mut rows: Vec<_> = whole.clusters.iter().collect();
+            rows.sort_by_key(|row| !row.chosen);
+            let rows = rows.into_iter().map(|row| {
+                [
+                    row.name.to_string(),
+                    if row.chosen { "yes" } else { "no" }.to_owned(),
+                    or_dash(row.replicas),
+                    row.rule.clone(),
+                    row.reason.clone(),
+                ]
+            });
+            format!(
+                "{}: {}\n\n{}",
+                self.name,
+                plain(&whole.message),
+                output::table(["CLUSTER", "CHOSEN", "REPLICAS", "RULE", "REASON"], rows)
+            )
+        };
+        output::print(&self.output.render(&whole, text)?)?;
+        Ok(Answer::Yes)
+    }
+}
+
+async fn ask(plans: &Api<Plan>, explain: Explain) -> anyhow::Result<Explanation> {
+    let mut plan = Plan::new("", PlanSpec { explain });
+    (plan.metadata.name, plan.metadata.generate_name) = (None, Some("explain-".to_owned()));
+    let plan = plans.create(&PostParams::default(), &plan).await?;
+    let waited = until_ready(
+        plans.clone(),
+        &plan,
+        |plan| Some(&plan.status.as_ref()?.conditions),
+        Duration::from_secs(30),
+        |_| {},
+    )
+    .await;
+    // If this fails, the hub deletes it in time.
+    plans.delete(&plan.name_any(), &DeleteParams::default()).await.ok();
+    match waited? {
+        Waited::Ready(plan) => plan.status.and_then(|status| status.explain).context("the hub gave no answer"),
+        Waited::Stalled(why) | Waited::TimedOut(why) => bail!("{why}"),
+    }
+}

@@ -1,0 +1,196 @@
+//! A fleet and its applications, scheduled one after another by name, each seeing the room that those before it left.
+
+use std::collections::BTreeMap;
+
+use anyhow::Context;
+use atoll_api::{Cluster, ClusterName, Decision, Outline, Scalable, Tailoring, WorkloadRef};
+use atoll_expr::Resources;
+use atoll_scheduler::{Demand, Member, Placement, Presence, Request, Rules};
+use k8s_openapi::jiff::Timestamp;
+
+use super::{
+    Placed, Placements, Share,
+    loss::{Fate, Loss, befall},
+};
+use crate::offline::{Key, Objects};
+
+pub(super) struct World<'a> {
+    sites: BTreeMap<ClusterName, Site>,
+    apps: Vec<App<'a>>,
+    now: Timestamp,
+}
+
+struct Site {
+    cluster: Cluster,
+    presence: Presence,
+    free: Resources,
+}
+
+struct App<'a> {
+    key: &'a Key,
+    rules: Rules<'a>,
+    fails_over: bool,
+    demand: Demand,
+    standing: BTreeMap<ClusterName, Decision>,
+}
+
+impl<'a> World<'a> {
+    pub(super) fn new(objects: &'a Objects, previous: Option<Placements>) -> anyhow::Result<Self> {
+        let site = |cluster: &Cluster| Site {
+            presence: Presence::of(cluster).unwrap_or(Presence::Up { since: Timestamp::MIN }),
+            free: cluster.free(None),
+            cluster: cluster.clone(),
+        };
+        let mut sites: BTreeMap<_, _> =
+            objects.clusters.iter().map(|(name, cluster)| (name.clone(), site(cluster))).collect();
+        let mut previous: Option<BTreeMap<_, _>> = previous.map(|previous| {
+            previous.applications.into_iter().map(|placed| ((placed.namespace, placed.name), placed.clusters)).collect()
+        });
+        let mut apps = Vec::new();
+        for (key, found) in &objects.applications {
+            let (policy, path) = objects.policy(key, found)?;
+            let outline = objects.outline(key, found)?.unwrap_or_else(|| {
+                eprintln!("warning: {}: an upload cannot be read here, so its pods' requests are not counted; add its Revision to the files", found.origin);
+                unknown_outline(found.object.spec.workload.clone())
+            });
+            let demand = Demand::of(&found.object.spec, &outline).context(found.origin.clone())?;
+            let standing = match &mut previous {
+                Some(previous) => decisions(
+                    previous
+                        .remove(key)
+                        .into_iter()
+                        .flatten()
+                        .map(|share| (share.name, Tailoring { replicas: share.replicas, ..Tailoring::default() })),
+                ),
+                None => objects.decisions(key),
+            };
+            // A cluster that reports what is free has counted what it runs. One that gives only its size has not.
+            for (name, decision) in &standing {
+                if let Some(site) = sites
+                    .get_mut(name)
+                    .filter(|site| site.cluster.status.as_ref().is_none_or(|status| status.free.is_none()))
+                {
+                    site.free = site.free - demand.room_for(replicas(&decision.tailoring), true);
+                }
+            }
+            apps.push(App {
+                key,
+                rules: Rules::check(policy, &path)?,
+                fails_over: policy.failover.is_some(),
+                demand,
+                standing,
+            });
+        }
+        Ok(Self { sites, apps, now: Timestamp::now() })
+    }
+
+    pub(super) fn schedule(&mut self) -> anyhow::Result<Placements> {
+        let applications =
+            (0..self.apps.len()).map(|index| self.settle(index).map(|placement| self.apps[index].placed(&placement)));
+        Ok(Placements { applications: applications.collect::<anyhow::Result<_>>()? })
+    }
+
+    /// Where everything goes once the lost clusters are given up. An application that is nowhere yet is first placed on
+    /// the whole fleet, since a loss befalls what runs.
+    pub(super) fn survive(&mut self, losses: &[Loss], unattended: bool) -> anyhow::Result<Placements> {
+        for index in 0..self.apps.len() {
+            if self.apps[index].standing.is_empty() {
+                self.settle(index)?;
+            }
+        }
+        for site in self.sites.values_mut() {
+            match befall(losses, &mut site.cluster) {
+                Fate::Spared => {}
+                Fate::Diminished(room) => site.free = site.free - room,
+                Fate::Lost => site.presence = Presence::Lost,
+            }
+        }
+        let mut applications = Vec::new();
+        for index in 0..self.apps.len() {
+            let before = self.apps[index].standing.clone();
+            let frozen = self.place(index, Presence::Down { since: Timestamp::MIN })?.frozen;
+            let (placement, app) = (self.settle(index)?, &self.apps[index]);
+            let was_hit =
+                before.keys().any(|name| self.sites.get(name).is_some_and(|site| site.presence == Presence::Lost));
+            let grows = |(name, target): (&ClusterName, &Tailoring)| {
+                before.get(name).is_none_or(|old| replicas(&old.tailoring) < replicas(target))
+            };
+            let obstacle = frozen
+                .map(|why| format!("failover would be frozen ({why})"))
+                .or((!app.fails_over).then(|| "the policy has no failover".to_owned()));
+            let mut placed = app.placed(&placement);
+            if let Some(obstacle) = obstacle.filter(|_| was_hit && placement.targets.iter().any(grows)) {
+                placed.message += &format!("; {obstacle}, so this takes an `atoll drain` of the lost clusters");
+                placed.satisfied &= !unattended;
+            }
+            applications.push(placed);
+        }
+        Ok(Placements { applications })
+    }
+
+    /// Places an application, and takes the room that it gains.
+    fn settle(&mut self, index: usize) -> anyhow::Result<Placement> {
+        let (placement, app) = (self.place(index, Presence::Lost)?, &mut self.apps[index]);
+        for (name, target) in &placement.targets {
+            let had = app.standing.get(name).map(|decision| replicas(&decision.tailoring));
+            let gained = app.demand.room_for(replicas(target).saturating_sub(had.unwrap_or(0)), had.is_none());
+            self.sites.entry(name.clone()).and_modify(|site| site.free = site.free - gained);
+        }
+        app.standing = decisions(placement.targets.clone());
+        Ok(placement)
+    }
+
+    /// `lost` is how the lost clusters are put to the scheduler.
+    fn place(&self, index: usize, lost: Presence) -> anyhow::Result<Placement> {
+        let App { key: (namespace, name), rules, demand, standing, .. } = &self.apps[index];
+        let fleet = self.sites.iter().map(|(name, Site { cluster, presence, free })| Member {
+            name,
+            cluster,
+            presence: if *presence == Presence::Lost { lost } else { *presence },
+            free: *free,
+        });
+        let (app, fleet) = (&format!("{namespace}/{name}"), &fleet.collect::<Vec<_>>());
+        Ok(atoll_scheduler::place(&Request {
+            app,
+            rules,
+            demand,
+            fleet,
+            standing,
+            now: self.now,
+            settled_at: Timestamp::MIN,
+        })?)
+    }
+}
+
+impl App<'_> {
+    fn placed(&self, placement: &Placement) -> Placed {
+        Placed {
+            namespace: self.key.0.clone(),
+            name: self.key.1.clone(),
+            satisfied: placement.shortfall.is_none(),
+            message: placement.summary(),
+            clusters: placement
+                .targets
+                .iter()
+                .map(|(name, target)| Share { name: name.clone(), replicas: target.replicas })
+                .collect(),
+        }
+    }
+}
+
+fn decisions(targets: impl IntoIterator<Item = (ClusterName, Tailoring)>) -> BTreeMap<ClusterName, Decision> {
+    targets.into_iter().map(|(name, target)| (name.clone(), Decision::to_run(name, 1, target))).collect()
+}
+
+fn replicas(tailoring: &Tailoring) -> u32 {
+    tailoring.replicas.map_or(0, i32::unsigned_abs)
+}
+
+/// For sources that cannot be read: a workload that takes the Application at its word, and asks for nothing.
+fn unknown_outline(named: Option<WorkloadRef>) -> Outline {
+    let workload = named.unwrap_or(WorkloadRef { kind: String::new(), name: String::new(), namespace: None });
+    Outline {
+        workloads: vec![Scalable { workload, replicas: 1, requests: None, autoscaled: true }],
+        ..Outline::default()
+    }
+}

@@ -1,0 +1,135 @@
+//! Atoll's own objects, read from files for commands that need no hub.
+
+use std::collections::{BTreeMap, btree_map::Entry};
+
+use anyhow::{Context, bail, ensure};
+use atoll_api::{
+    Application, Cluster, ClusterName, Decision, Delivery, Outline, PlacementPolicy, PlacementPolicySpec, Revision,
+    strict,
+};
+use atoll_render::Manifest;
+use kube::{CustomResourceExt, Resource, ResourceExt};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+/// Namespace and name. An object that names no namespace is in `default`.
+pub(crate) type Key = (String, String);
+
+/// An object, and where it was written.
+pub(crate) struct Found<K> {
+    pub(crate) origin: String,
+    pub(crate) object: K,
+}
+
+/// Objects of other kinds are passed over, so a whole repository can be given.
+pub(crate) struct Objects {
+    pub(crate) clusters: Vec<(ClusterName, Cluster)>,
+    pub(crate) applications: BTreeMap<Key, Found<Application>>,
+    policies: BTreeMap<Key, Found<PlacementPolicy>>,
+    revisions: BTreeMap<Key, Found<Revision>>,
+    deliveries: BTreeMap<Key, Found<Delivery>>,
+}
+
+impl Objects {
+    pub(crate) fn from(manifests: &[Manifest]) -> anyhow::Result<Self> {
+        let kinds: Vec<_> = atoll_api::definitions().into_iter().map(|definition| definition.spec.names.kind).collect();
+        for Manifest { origin, value } in manifests.iter().filter(|manifest| {
+            manifest.value["apiVersion"].as_str().is_some_and(|version| version.starts_with("atoll.dev/"))
+        }) {
+            let is_known =
+                value["apiVersion"] == *Cluster::api_version(&()) && kinds.iter().any(|kind| value["kind"] == *kind);
+            ensure!(
+                is_known,
+                "{origin}: there is no kind {} in {}; {} has {}",
+                value["kind"],
+                value["apiVersion"],
+                Cluster::api_version(&()),
+                kinds.join(", ")
+            );
+        }
+        let named = |Found { origin, object }: Found<Cluster>| Ok((object.name_any().parse().context(origin)?, object));
+        Ok(Self {
+            clusters: of_kind(manifests)?.into_values().map(named).collect::<anyhow::Result<_>>()?,
+            applications: of_kind(manifests)?,
+            policies: of_kind(manifests)?,
+            revisions: of_kind(manifests)?,
+            deliveries: of_kind(manifests)?,
+        })
+    }
+
+    /// An application's policy, and where that is written.
+    pub(crate) fn policy<'a>(
+        &'a self,
+        key: &Key,
+        Found { origin, object: app }: &'a Found<Application>,
+    ) -> anyhow::Result<(&'a PlacementPolicySpec, String)> {
+        match (&app.spec.placement, &app.spec.placement_policy) {
+            (Some(inline), None) => Ok((inline, format!("{origin}: spec.placement"))),
+            (None, Some(name)) => match self.policies.get(&(key.0.clone(), name.clone())) {
+                Some(policy) => Ok((&policy.object.spec, format!("{}: spec", policy.origin))),
+                None => bail!("{origin}: the files have no PlacementPolicy {name:?} in the namespace {}", key.0),
+            },
+            _ => bail!("{origin}: spec: give exactly one of placementPolicy and placement"),
+        }
+    }
+
+    /// From its manifests; or, since an upload cannot be read here, from its newest Revision if the files have one.
+    pub(crate) fn outline(
+        &self,
+        key: &Key,
+        Found { origin, object: app }: &Found<Application>,
+    ) -> anyhow::Result<Option<Outline>> {
+        if app.spec.sources.iter().any(|source| source.upload.is_some()) {
+            let own = self
+                .revisions
+                .iter()
+                .filter(|((namespace, _), found)| *namespace == key.0 && found.object.spec.application == key.1);
+            return Ok(own
+                .map(|(_, found)| &found.object.spec)
+                .max_by_key(|spec| spec.content.number)
+                .map(|spec| spec.outline.clone()));
+        }
+        let written = app.spec.sources.iter().enumerate().flat_map(|(source, written)| {
+            let origin = move |index| format!("{origin}: spec.sources[{source}].manifests[{index}]");
+            written
+                .manifests
+                .iter()
+                .flatten()
+                .enumerate()
+                .map(move |(index, object)| Manifest { origin: origin(index), value: object.clone().into() })
+        });
+        let objects = atoll_render::assemble(written.collect(), app.target_namespace())?;
+        Ok(Some(atoll_render::outline(&objects, app.target_namespace()).context(origin.clone())?))
+    }
+
+    /// What the Deliveries among the files have decided for an application.
+    pub(crate) fn decisions(&self, key: &Key) -> BTreeMap<ClusterName, Decision> {
+        let own = self
+            .deliveries
+            .iter()
+            .filter(|((namespace, _), found)| *namespace == key.0 && found.object.spec.application == key.1);
+        own.flat_map(|(_, found)| &found.object.spec.clusters)
+            .map(|decision| (decision.name.clone(), decision.clone()))
+            .collect()
+    }
+}
+
+fn of_kind<K: Resource<DynamicType = ()> + CustomResourceExt + DeserializeOwned>(
+    manifests: &[Manifest],
+) -> anyhow::Result<BTreeMap<Key, Found<K>>> {
+    let (mut found, schema) = (BTreeMap::<Key, Found<K>>::new(), strict::schema::<K>());
+    let is_of_kind = |value: &Value| value["apiVersion"] == *K::api_version(&()) && value["kind"] == *K::kind(&());
+    for Manifest { origin, value } in manifests.iter().filter(|manifest| is_of_kind(&manifest.value)) {
+        let object: K = strict::decode(value, &schema).context(origin.clone())?;
+        let name = object.meta().name.clone().with_context(|| format!("{origin}: `metadata.name` is missing"))?;
+        let namespace =
+            object.namespace().filter(|_| K::kind(&()) != Cluster::kind(&())).unwrap_or_else(|| "default".to_owned());
+        match found.entry((namespace, name)) {
+            Entry::Vacant(place) => drop(place.insert(Found { origin: origin.clone(), object })),
+            Entry::Occupied(first) => {
+                bail!("{origin}: the {} {} is also at {}; keep one", K::kind(&()), first.key().1, first.get().origin)
+            }
+        }
+    }
+    Ok(found)
+}

@@ -1,0 +1,84 @@
+//! The Plan kind.
+
+use kube::{CustomResource, KubeSchema};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{ClusterName, Conditions};
+
+/// The question. It cannot be changed.
+#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[kube(
+    group = "atoll.dev",
+    version = "v1alpha1",
+    kind = "Plan",
+    namespaced,
+    shortname = "atollplan",
+    shortname = "atollplans",
+    category = "atoll",
+    status = "PlanStatus",
+    doc = "A question to the hub, which answers it once, in the status, and deletes it five minutes after it was made.",
+    printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"),
+    printcolumn(name = "Application", type_ = "string", json_path = ".spec.explain.application"),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+)]
+#[x_kube(validation = Rule::new("self == oldSelf").message("a Plan cannot be changed; make another"))]
+pub struct PlanSpec {
+    /// Why is each cluster chosen, or not?
+    pub explain: Explain,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Explain {
+    /// The name of an Application in this namespace.
+    #[schemars(length(min = 1, max = 63))]
+    pub application: String,
+    /// Answer for this cluster alone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<ClusterName>,
+    /// Answer only for clusters whose names come after this one, to get the next page.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub after: Option<ClusterName>,
+}
+
+/// `Ready` says that the answer is here.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct PlanStatus {
+    #[serde(flatten)]
+    pub conditions: Conditions,
+    /// The answer to `spec.explain`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub explain: Option<Explanation>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Explanation {
+    /// Whether the policy gets all that it asks for.
+    pub satisfied: bool,
+    /// The shortfall if it does not, and whatever else bears on the whole placement.
+    pub message: String,
+    /// By name, up to 1,000.
+    #[schemars(length(max = 1000))]
+    pub clusters: Vec<ClusterExplanation>,
+    /// There are clusters after these.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub more: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ClusterExplanation {
+    /// The cluster's name.
+    pub name: ClusterName,
+    /// Whether the application belongs there.
+    pub chosen: bool,
+    /// Its share, where replicas are divided.
+    pub replicas: Option<i32>,
+    /// The field of the policy that decided; or `cluster`, where the cluster's own state did.
+    pub rule: String,
+    /// How.
+    pub reason: String,
+}
+
+impl Explanation {
+    pub const PAGE: usize = 1000;
+}

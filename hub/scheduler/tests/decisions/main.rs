@@ -1,0 +1,8 @@
+//! The scheduler through its public functions.
+#![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
+
+mod brute_force;
+mod choosing;
+mod dividing;
+mod moving;
+mod world;
