@@ -200,3 +200,34 @@ fn a_removal_says_which_finalizer_it_waits_for() {
     fra.patch("-n lingering configmap/held", json!({"metadata": {"finalizers": null}}));
     hub.gone("applications", "default/lingering");
 }
+
+#[test]
+fn a_renamed_workload_is_pruned_only_once_its_successor_is_healthy() {
+    let fleet = Fleet::shared();
+    let (app, fra) = (fleet.app("renamed", &["fra"]), fleet.on("fra"));
+    app.deploy(&deployment("old", "web:1"));
+    app.try_deploy(&deployment("new", "web:broken"), "").ok();
+    app.says(&[
+        "renamed/new: 0 of 1 replicas are available",
+        "renamed/old: what was dropped is pruned once the rest is in place",
+    ]);
+    assert_eq!(fra.get("deployments", "renamed/old")["status"]["readyReplicas"], 1);
+    app.deploy(&deployment("new", "web:1"));
+    assert!(fra.get("deployments", "renamed/old").is_null());
+}
+
+#[test]
+fn a_namespace_that_may_be_pruned_is_kept_while_another_application_is_in_it() {
+    let fleet = Fleet::shared();
+    let (landlord, lodger, fra) = (fleet.app("landlord", &["fra"]), fleet.app("lodger", &["fra"]), fleet.on("fra"));
+    let prunable = |name| {
+        document(
+            json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "annotations": {"atoll.dev/prune": "true"}}}),
+        )
+    };
+    landlord.deploy(&(prunable("lodger") + &prunable("vacant")));
+    lodger.deploy(&config_map("settings", "a"));
+    let before = fra.get("configmaps", "lodger/settings");
+    landlord.delete();
+    assert_eq!((fra.get("configmaps", "lodger/settings"), fra.get("namespaces", "vacant")), (before, Value::Null));
+}

@@ -35,6 +35,8 @@ fn files_that_are_empty_or_broken_are_refused_before_anything_is_written() {
     // Going to no objects takes saying so.
     app.try_deploy("", "--allow-empty --wait").ok();
     assert!(fra.get("configmaps", "files/map-0").is_null() && fra.get("deployments", "files/web").is_null());
+    app.deploy(&config_map("again", "a"));
+    assert!(app.object()["spec"]["allowEmpty"].is_null());
 }
 
 #[test]
@@ -64,7 +66,7 @@ fn sources_that_are_missing_empty_or_broken_leave_the_last_good_revision() {
 
     // Meanwhile a newly chosen cluster gets the last good revision, and none loses it.
     app.place(json!({"names": ["dub"]}));
-    until_equal(|| app.states(), "dub=Ready@1 fra=Ready@1");
+    until_equal(|| app.states(), "dub=Ready@1 fra=Leaving@1");
     assert_eq!((fra.census("sources"), app.value(&dub, "settings")), (before, json!("good")));
 }
 
@@ -128,6 +130,22 @@ fn the_api_server_refuses_what_its_schema_can_see() {
         ),
         ("Application", json!({"sources": [{}], "placement": everywhere}), "exactly one of manifests and upload"),
         ("Application", json!({"sources": sources, "placement": everywhere, "suspended": true}), "suspended"),
+        (
+            "PlacementPolicy",
+            json!({"match": {"all": true}, "prefer": [{"weight": 0, "match": {"all": true}}]}),
+            "spec.prefer[0].weight",
+        ),
+        (
+            "PlacementPolicy",
+            json!({"match": {"all": true}, "spread": [{"by": "zone", "maxSkew": 1}]}),
+            "maxSkew needs `clusters`",
+        ),
+        (
+            "Application",
+            json!({"sources": sources, "placement": everywhere, "replicas": 3, "maxReplicas": 2}),
+            "maxReplicas cannot be below",
+        ),
+        ("Cluster", json!({"capacity": {"memory": "9999Ei"}}), "memory must be a quantity from 0 to 7Ei"),
         ("JoinToken", json!({"names": "a", "ttl": "-1h"}), "a duration above zero"),
         ("JoinToken", json!({"names": "a", "maxUses": 0}), "greater than or equal to 1"),
     ];
@@ -152,6 +170,10 @@ fn an_unknown_field_in_a_manifest_fails_by_name_and_prunes_nothing() {
     let secret =
         json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "key"}, "data": {"pin": 86_753_090}});
     app.try_deploy(&document(secret), "--wait").fails(1, "Secret misfit/key: a field is unknown or has the wrong type");
+    let unencoded =
+        json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "raw"}, "data": {"pin": "86753090!"}});
+    app.try_deploy(&document(unencoded), "--wait")
+        .fails(1, "Secret misfit/raw: a field is unknown or has the wrong type");
     assert!(!app.object()["status"].to_string().contains("86753090"));
     assert_eq!(fra.census("misfit"), before);
 }

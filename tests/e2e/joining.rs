@@ -56,6 +56,7 @@ fn a_token_is_spent_on_use() {
     let cluster = until(|| hub.get("clusters", "once"), |cluster| condition(cluster, "Ready").starts_with("True"));
     assert_eq!(cluster["spec"], json!({"region": "mars", "provider": "nowhere", "zones": ["simulated-a"]}));
     assert_eq!(cluster["metadata"]["labels"], json!({"ring": "canary"}));
+    fleet.atoll("join odd --label bad!key=x").fails(2, "\"bad!key\" cannot be a label's key");
     fleet.atoll("join once").fails(2, "once has already joined");
 
     // The same key may ask again, in case the answer was lost.
@@ -130,7 +131,7 @@ fn an_agent_reads_and_reports_only_its_own_clusters_work() {
     };
 
     let mut gateway = connect(&identity).unwrap();
-    let held = Some(Run { revision: 99, digest: digest("mine"), target_namespace: "theirs".into() });
+    let held = Some(Run { revision: 99, digest: digest("mine"), ..Run::default() });
     let slander =
         Report { app: Some(AppKey::new("default", "theirs")), held, state: State::Failed.into(), ..Report::default() };
     let mut inbound = sync(&mut gateway, AgentMessage { reports: vec![slander], ..AgentMessage::default() }).unwrap();

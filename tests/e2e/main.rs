@@ -3,10 +3,13 @@
 
 mod applying;
 mod bad_input;
+mod failover;
 mod harness;
 mod joining;
 mod main_job;
+mod offline;
 mod outages;
 mod placing;
 mod sandbox;
+mod scheduling;
 mod uninstalling;

@@ -82,6 +82,12 @@ fn an_application_lands_on_the_matching_clusters_and_follows_every_change() {
     hub.kubectl("wait --for=condition=Ready atollapp/baseline --timeout 2m");
     assert!(!fleet.on("iad-1").get("limitranges", "batch/defaults").is_null());
 
+    for example in ["multi-region", "zone-spread", "capacity", "disaster-recovery"] {
+        hub.apply(fs::read_to_string(repository(&format!("examples/{example}/application.yaml"))).unwrap());
+    }
+    hub.kubectl("wait --for=condition=Ready atollapps --all --timeout 2m");
+    hub.kubectl("delete atollapps multi-region zone-spread capacity disaster-recovery --timeout 2m");
+
     let service = |name| json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": name}, "spec": {"ports": [{"port": 80}]}});
     let file = fleet.path("shop.yaml");
     fs::write(

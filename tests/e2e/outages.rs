@@ -379,3 +379,20 @@ fn a_second_hub_deposes_the_first_and_join_waits_for_an_address() {
     );
     app.deploy(&web("b"));
 }
+
+#[test]
+fn an_agent_that_lost_its_record_still_removes_the_application_and_no_copy_of_it() {
+    let fleet = Fleet::exclusive();
+    let (app, iad) = (fleet.app("forgotten", &["iad"]), fleet.on("iad"));
+    app.deploy(&web("a"));
+    let marks = iad.get("configmaps", "forgotten/settings")["metadata"].clone();
+    let copy = json!({"name": "copy", "namespace": "forgotten", "labels": marks["labels"], "annotations": marks["annotations"]});
+    iad.apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": copy}));
+    fleet.sandbox("stop iad/agent");
+    iad.kubectl("delete secrets -n atoll-agent -l atoll.dev/record");
+    fleet.hub().kubectl("delete atollapp forgotten --wait=false");
+    fleet.sandbox("start iad/agent");
+    fleet.hub().gone("applications", "default/forgotten");
+    assert!(iad.get("deployments", "forgotten/web").is_null() && app.value(&iad, "settings").is_null());
+    assert!(!iad.get("configmaps", "forgotten/copy").is_null());
+}

@@ -59,6 +59,12 @@ fn an_orphaned_application_keeps_running_unmanaged_and_can_be_taken_back() {
 
     app.deploy(&web("b"));
     assert_eq!((uids(), app.value(&fra, "settings")), (before, json!("b")));
+
+    // What someone has changed since it was orphaned is not overwritten.
+    app.edit(json!({"deletionPolicy": "Orphan"}));
+    app.delete();
+    fra.kubectl("-n orphan scale deployment web --replicas 2");
+    app.try_deploy(&web("b"), "--wait").fails(1, "Deployment orphan/web: it exists already, and differs");
 }
 
 #[test]

@@ -162,8 +162,21 @@ pub(crate) struct App<'a> {
 
 impl App<'_> {
     pub(crate) fn place(&self, matching: Value) {
-        let policy = json!({"apiVersion": "atoll.dev/v1alpha1", "kind": "PlacementPolicy", "metadata": {"name": self.name}, "spec": {"match": matching}});
+        self.rule(json!({"match": matching}));
+    }
+
+    /// Replaces its policy's spec.
+    pub(crate) fn rule(&self, spec: Value) {
+        let policy = json!({"apiVersion": "atoll.dev/v1alpha1", "kind": "PlacementPolicy", "metadata": {"name": self.name}, "spec": spec});
         self.fleet.hub().apply(policy);
+    }
+
+    /// A count of the Deployment `web` on each of some clusters, such as `/spec/replicas`.
+    pub(crate) fn counts<const N: usize>(&self, planes: &[Plane; N], pointer: &str) -> [i64; N] {
+        let count = |plane: &Plane| {
+            plane.get("deployments", &format!("{}/web", self.name)).pointer(pointer).and_then(Value::as_i64)
+        };
+        planes.each_ref().map(|plane| count(plane).unwrap_or(0))
     }
 
     pub(crate) fn try_deploy(&self, manifests: &str, flags: &str) -> Ran {

@@ -100,9 +100,10 @@ impl Plane {
 fn collection(plural: &str, namespace: &str) -> String {
     let (plural, prefix) = match (plural.split_once('.'), plural) {
         (Some((plural, group)), _) => (plural, format!("apis/{group}/v1")),
-        (_, "applications" | "clusters" | "deliveries" | "jointokens" | "placementpolicies" | "revisions") => {
-            (plural, "apis/atoll.dev/v1alpha1".into())
-        }
+        (
+            _,
+            "applications" | "clusters" | "deliveries" | "jointokens" | "placementpolicies" | "plans" | "revisions",
+        ) => (plural, "apis/atoll.dev/v1alpha1".into()),
         (_, "deployments") => (plural, "apis/apps/v1".into()),
         _ => (plural, "api/v1".into()),
     };

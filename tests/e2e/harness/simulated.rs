@@ -103,7 +103,7 @@ impl Site for Memory {
         let state = if matches!(assignment, Assignment::Run(..)) { State::Ready } else { State::Removed };
         self.assigned.lock().unwrap().push(app.clone());
         self.reports.take(app, assignment.action());
-        self.reports.progress(app, &assignment.action(), state, "");
+        self.reports.progress(app, &assignment.action(), state, "", 0);
         Ok(())
     }
 }
