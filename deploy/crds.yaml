@@ -2451,7 +2451,7 @@ spec:
                       nullable: true
                       type: integer
                     since:
-                      description: When the state or the revision last changed.
+                      description: When the state, the revision or its tailoring last changed.
                       format: date-time
                       type: string
                     state:
@@ -2575,7 +2575,7 @@ spec:
       openAPIV3Schema:
         description: >-
           A question to the hub, which answers it once, in the status, and deletes it
-          five minutes after it was made.
+          within five minutes.
         properties:
           spec:
             description: The question. It cannot be changed.

@@ -3,6 +3,7 @@
 
 mod applying;
 mod bad_input;
+mod epochs;
 mod failover;
 mod harness;
 mod joining;

@@ -117,6 +117,15 @@ fn explain_gives_each_clusters_rule_and_agrees_with_schedule_on_an_export() {
     fleet.atoll("explain absent").fails(2, "there is no Application \"absent\"");
     assert!(hub.list("plans", "default").is_empty());
 
+    // A Plan can be asked for a later page, and one that is left behind is collected.
+    let question = json!({"explain": {"application": "explained", "after": "dub"}});
+    hub.apply(
+        json!({"apiVersion": "atoll.dev/v1alpha1", "kind": "Plan", "metadata": {"name": "why"}, "spec": question}),
+    );
+    let page = until(|| hub.get("plans", "default/why")["status"]["explain"]["clusters"].clone(), Value::is_array);
+    assert_eq!(page[0]["name"], "fra");
+    hub.gone("plans", "default/why");
+
     let export = hub.kubectl("get atollcluster/fra atollcluster/dub atollcluster/iad atollpolicy/explained atollapp/explained atollrevision/explained-1 atolldelivery/explained-0 -o yaml");
     let offline = |flags| {
         run(&mut fleet.command(&format!("schedule -f - -o json {flags}")), &export).json()["applications"][0]["clusters"].clone()

@@ -24,7 +24,7 @@ pub struct Capacity {
 /// A quantity, read once and written back as it was.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Amount {
-    written: Value,
+    written: Box<Value>,
     value: Quantity,
 }
 
@@ -41,8 +41,9 @@ impl Capacity {
 
 impl From<Resources> for Capacity {
     fn from(amounts: Resources) -> Self {
-        let amount =
-            |value: Quantity, write: fn(Quantity) -> String| Some(Amount { written: write(value).into(), value });
+        let amount = |value: Quantity, write: fn(Quantity) -> String| {
+            Some(Amount { written: Box::new(write(value).into()), value })
+        };
         Self {
             cpu: amount(Quantity::from_millis(amounts.cpu_millis), Quantity::decimal),
             memory: amount(Quantity::from_units(amounts.memory_bytes), Quantity::binary),
@@ -59,7 +60,7 @@ impl Serialize for Amount {
 
 impl<'de> Deserialize<'de> for Amount {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let written = Value::deserialize(deserializer)?;
+        let written = Box::<Value>::deserialize(deserializer)?;
         Ok(Self { value: Quantity::from_json(&written).map_err(D::Error::custom)?, written })
     }
 }

@@ -128,18 +128,18 @@ impl Cluster {
     /// The room that is left, by what its agent has just reported as `(allocatable, free)`, or else by its status. What
     /// is neither reported nor declared is unlimited.
     pub fn free(&self, reported: Option<(Resources, Resources)>) -> Resources {
-        let (allocatable, free) = reported.unwrap_or_else(|| {
-            let read = |field: fn(&ClusterStatus) -> &Option<Capacity>, otherwise| {
-                self.status
-                    .as_ref()
-                    .and_then(|status| field(status).as_ref())
-                    .map_or(otherwise, |amounts| amounts.or(otherwise))
-            };
-            let free = read(|status| &status.free, read(|status| &status.allocatable, Resources::UNLIMITED));
-            (read(|status| &status.allocatable, free), free)
-        });
+        let status = self.status.as_ref();
+        let (said_free, said_allocatable) =
+            (status.and_then(|status| status.free.as_ref()), status.and_then(|status| status.allocatable.as_ref()));
+        let free = reported
+            .map(|(_, free)| free)
+            .or(said_free.or(said_allocatable).map(|said| said.or(Resources::UNLIMITED)))
+            .unwrap_or(Resources::UNLIMITED);
+        let Some(ceiling) = &self.spec.capacity else { return free };
+        let allocatable =
+            reported.map(|(allocatable, _)| allocatable).or(said_allocatable.map(|said| said.or(free))).unwrap_or(free);
         let used = allocatable.combine(free, |all, free| all.saturating_sub(free).max(0));
-        self.spec.capacity.as_ref().map_or(free, |ceiling| ceiling.or(allocatable) - used)
+        ceiling.or(allocatable) - used
     }
 
     pub fn is_ready(&self) -> bool {

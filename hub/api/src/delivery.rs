@@ -1,5 +1,7 @@
 //! The Delivery kind.
 
+use std::sync::Arc;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, Time};
 use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
@@ -72,7 +74,7 @@ pub struct Decision {
 pub struct Tailoring {
     /// The object whose replicas are divided.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub workload: Option<WorkloadRef>,
+    pub workload: Option<Arc<WorkloadRef>>,
     /// How many it runs here; or, with an autoscaler, the least.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replicas: Option<i32>,
@@ -137,7 +139,7 @@ pub struct Progress {
     /// Why, if it is not ready.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
-    /// When the state or the revision last changed.
+    /// When the state, the revision or its tailoring last changed.
     pub since: Time,
     /// The application has been ready there, at some revision.
     #[serde(default, skip_serializing_if = "crate::is_default")]
@@ -200,7 +202,7 @@ impl Decision {
                 reported(progress)
             }
             _ if self.removal.is_some() => said(ClusterState::Removing, ""),
-            _ if self.failed_over => {
+            _ if self.failed_over && self.leaving => {
                 said(ClusterState::Standby, "back after a failover, and not used until it has been steady")
             }
             _ if self.leaving => {

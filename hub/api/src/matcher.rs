@@ -171,6 +171,9 @@ impl Match {
 impl Matcher<'_> {
     /// The outer error is an expression that fails: it then says nothing of any cluster.
     pub fn test(&self, cluster: &Cluster) -> Result<Result<(), Mismatch>, Flaw> {
+        if self.written.all.is_some() {
+            return Ok(Ok(()));
+        }
         let plainly = self.test_keys(cluster);
         let Some((expression, path)) = self.expression.as_ref().filter(|_| plainly.is_ok()) else { return Ok(plainly) };
         match expression.holds(&[(Cluster::VARIABLE.name, &cluster.as_variable())]) {

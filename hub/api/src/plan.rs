@@ -17,7 +17,7 @@ use crate::{ClusterName, Conditions};
     shortname = "atollplans",
     category = "atoll",
     status = "PlanStatus",
-    doc = "A question to the hub, which answers it once, in the status, and deletes it five minutes after it was made.",
+    doc = "A question to the hub, which answers it once, in the status, and deletes it within five minutes.",
     printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"),
     printcolumn(name = "Application", type_ = "string", json_path = ".spec.explain.application"),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")

@@ -39,7 +39,7 @@ impl Standing {
 
 fn tailoring(stored: &atoll_api::Tailoring) -> Option<Tailoring> {
     let id = stored.id()?;
-    let share = stored.workload.clone().zip(stored.replicas).map(|(workload, replicas)| Share {
+    let share = stored.workload.as_deref().cloned().zip(stored.replicas).map(|(workload, replicas)| Share {
         kind: workload.kind,
         namespace: workload.namespace.unwrap_or_default(),
         name: workload.name,

@@ -59,8 +59,8 @@ impl Pool<'_> {
         Choice { chosen, reserves: tiers, ..Choice::default() }
     }
 
-    /// The best `count` clusters, with room among them for `replicas` if any valid set has it.
-    pub(crate) fn so_many(self, count: usize, replicas: u32) -> Choice {
+    /// The best `count` clusters, with room among them for the first number of `replicas` that any valid set has room for.
+    pub(crate) fn so_many(self, count: usize, replicas: [u32; 2]) -> Choice {
         let mut best: Option<Selection> = None;
         let mut bounded = false;
         // A fallback's domains count toward skew only if it is used, so each tier is tried without those after it.
@@ -78,7 +78,10 @@ impl Pool<'_> {
             }
         }
         let Some(best) = best else { return Choice::default() };
-        let roomier = (self.room(&best) < replicas.into()).then(|| self.roomier(&best, replicas)).flatten();
+        let roomier = replicas
+            .into_iter()
+            .take_while(|wanted| self.room(&best) < (*wanted).into())
+            .find_map(|wanted| self.roomier(&best, wanted));
         Choice {
             for_room: roomier.is_some(),
             bounded,

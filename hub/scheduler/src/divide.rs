@@ -43,14 +43,21 @@ impl Divider<'_> {
 
     /// The least total that leaves `total` when any one domain of the chosen clusters is lost, if their room allows it.
     pub(crate) fn with_headroom(&self, total: u32, chosen: &[usize]) -> Option<u32> {
-        let caps: Vec<_> =
-            by_domain(self.even_across?, chosen).iter().map(|domain| self.together(domain).cap).collect();
-        let survives = |level: u32| {
-            let shares = || caps.iter().map(|cap| u64::from(level.min(*cap)));
-            shares().sum::<u64>() - shares().max().unwrap_or(0) >= total.into()
+        let domains: Vec<_> = by_domain(self.even_across?, chosen).iter().map(|domain| self.together(domain)).collect();
+        let at = |level: usize| {
+            domains.iter().map(|domain| (level as u32).min(domain.cap).max(domain.floor)).collect::<Vec<_>>()
         };
-        let too_low = crate::search::last_where(0, total as usize, |level| !survives(level as u32)) as u32;
-        (too_low < total).then(|| total.saturating_add(too_low + 1).min(i32::MAX as u32))
+        let too_low = crate::search::last_where(0, total as usize, |level| worst_case(&at(level)) < total.into());
+        let largest = at(too_low + 1).into_iter().max()?;
+        (too_low < total as usize).then(|| total.saturating_add(largest).min(i32::MAX as u32))
+    }
+
+    /// Whether shares leave the total when any one domain is lost.
+    pub(crate) fn survives(&self, total: u32, shares: &[u32]) -> bool {
+        let everyone: Vec<_> = (0..shares.len()).collect();
+        let domains = self.even_across.map(|membership| by_domain(membership, &everyone)).unwrap_or_default();
+        worst_case(&domains.iter().map(|domain| domain.iter().map(|id| shares[*id]).sum()).collect::<Vec<_>>())
+            >= total.into()
     }
 
     fn among(&self, ids: &[usize], amount: u32, shares: &mut [u32]) {
@@ -154,4 +161,9 @@ fn by_domain(membership: &Membership, ids: &[usize]) -> Vec<Vec<usize>> {
 
 pub(crate) fn sum(amounts: &[u32]) -> u32 {
     amounts.iter().fold(0, |sum, amount| sum.saturating_add(*amount))
+}
+
+/// What is left without the largest.
+fn worst_case(amounts: &[u32]) -> u64 {
+    amounts.iter().map(|amount| u64::from(*amount)).sum::<u64>() - u64::from(amounts.iter().copied().max().unwrap_or(0))
 }

@@ -1,7 +1,8 @@
 //! The groups of clusters that can fail together.
 
-use std::{collections::HashMap, fmt};
+use std::fmt;
 
+use ahash::AHashMap;
 use atoll_api::{Cluster, Matcher};
 use kube::ResourceExt;
 
@@ -74,8 +75,8 @@ pub(crate) struct Membership {
 
 impl Membership {
     /// Domains are numbered as they first appear, so the numbers depend only on the order of the clusters.
-    pub(crate) fn of<'c>(clusters: impl Iterator<Item = impl Iterator<Item = Domain<'c>>>) -> Self {
-        let (mut membership, mut known) = (Self::default(), HashMap::new());
+    pub(crate) fn of<D: Eq + std::hash::Hash>(clusters: impl Iterator<Item = impl Iterator<Item = D>>) -> Self {
+        let (mut membership, mut known) = (Self::default(), AHashMap::new());
         for domains in clusters {
             let start = membership.numbers.len();
             for domain in domains {
@@ -85,7 +86,6 @@ impl Membership {
                     membership.numbers.push(number);
                 }
             }
-            membership.numbers[start..].sort_unstable();
             membership.ends.push(membership.numbers.len());
         }
         membership.domains = known.len();

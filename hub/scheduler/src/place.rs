@@ -1,6 +1,9 @@
 //! One whole decision.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use atoll_api::{ClusterName, DivideBy, Flaw, Tailoring, WorkloadRef, ZoneSpread};
 use k8s_openapi::jiff::Timestamp;
@@ -34,7 +37,7 @@ pub struct Placement {
     /// More room on some cluster could change it.
     pub wants_room: bool,
     /// The one whose replicas are divided.
-    pub(crate) workload: Option<WorkloadRef>,
+    pub(crate) workload: Option<Arc<WorkloadRef>>,
     /// The replicas that must be healthy elsewhere for a cluster to give up its own.
     pub(crate) total: u32,
     /// What a cluster runs that has the manifests as they are.
@@ -79,7 +82,10 @@ pub fn place(request: &Request<'_>) -> Result<Placement, Flaw> {
     let count = rules.count.map(|count| if replicas > 0 { count.min(replicas as usize) } else { count });
     let mut choice = count.map_or_else(
         || pool.every_match(replicas == 0 || rules.even_across.is_some()),
-        |count| pool.so_many(count, replicas),
+        |count| {
+            let spare = if headroom == Headroom::Wanted && count > 1 { replicas.div_ceil(count as u32 - 1) } else { 0 };
+            pool.so_many(count, [replicas.saturating_add(spare), replicas])
+        },
     );
     let (mut shortfalls, mut notes) = (Vec::new(), Vec::new());
     shortfalls.extend(
@@ -134,10 +140,10 @@ pub fn place(request: &Request<'_>) -> Result<Placement, Flaw> {
             && (!shortfalls.is_empty() || (cramped > 0 && count.is_none()) || shares.as_ref().is_some_and(is_capped)),
         shortfall: (!shortfalls.is_empty()).then(|| shortfalls.join("; ")),
         total: shares.as_deref().map_or(0, sum).max(replicas),
-        workload: divided.map(|divided| divided.workload.clone()),
+        workload: divided.map(|divided| Arc::new(divided.workload.clone())),
         declared: divided.map_or(0, |divided| divided.declared),
         awaits_return: goes_back || rules.count.is_none(),
-        failed_over: screening.failed_over.iter().filter(|name| !targets.contains_key(*name)).cloned().collect(),
+        failed_over: screening.failed_over.clone(),
         frozen: screening.frozen.clone(),
         review_at: screening.review_at,
         goes_back,
@@ -214,12 +220,28 @@ fn share_out(
     {
         choice.chosen.iter().for_each(|id| divider.floors[*id] = 1);
     }
-    let ample = (headroom != Headroom::None).then(|| divider.with_headroom(wanted, &choice.chosen)).flatten();
-    let total = match headroom {
-        Headroom::Spent => sum(&candidates.iter().map(|candidate| candidate.held).collect::<Vec<_>>())
-            .clamp(wanted, ample.unwrap_or(wanted)),
-        _ => ample.unwrap_or(wanted),
-    };
+    let mut ample = (headroom != Headroom::None).then(|| divider.with_headroom(wanted, &choice.chosen)).flatten();
+    // Headroom that the match has no room for is something that it cannot supply.
+    for tiers in (1..=choice.reserves.len()).take_while(|_| headroom == Headroom::Wanted) {
+        if ample.is_some() {
+            break;
+        }
+        let mut wider = [choice.chosen.clone(), choice.reserves[..tiers].concat()].concat();
+        wider.sort_unstable();
+        ample = divider.with_headroom(wanted, &wider);
+        if ample.is_some() {
+            (choice.chosen, choice.reserves) = (wider, choice.reserves.split_off(tiers));
+        }
+    }
+    let mut total = ample.unwrap_or(wanted);
+    if headroom == Headroom::Spent {
+        let held = sum(&candidates.iter().map(|candidate| candidate.held).collect::<Vec<_>>());
+        // The survivors are the copies that are known to work, so they give nothing up to a stand-in.
+        if held <= total {
+            choice.chosen.iter().for_each(|id| divider.floors[*id] = divider.floors[*id].max(candidates[*id].held));
+        }
+        total = held.clamp(wanted, total);
+    }
     let mut shares = divider.divide(total, choice);
     let used: Vec<_> = (0..shares.len()).filter(|id| shares[*id] > 0).collect();
     if !pool.is_covered_by(&used) {
@@ -242,8 +264,8 @@ fn share_out(
             explain::counted(wanted as usize, "replica"),
             sum(&shares)
         ));
-    } else if let (Headroom::Wanted, None, Some(key), Some(domains)) =
-        (headroom, ample, rules.even_across, &even_across)
+    } else if let (Headroom::Wanted, Some(key), Some(domains)) = (headroom, rules.even_across, &even_across)
+        && !divider.survives(wanted, &shares)
         && domains.covered(choice.chosen.iter().copied()) > 1
     {
         shortfalls.push(format!("headroom needs room for all {wanted} replicas outside any one {key}"));
@@ -269,7 +291,11 @@ fn tailor(
     });
     let by_zone =
         request.rules.spreads.iter().filter(|spread| spread.key == Key::Zone).map(|spread| spread.required).max();
-    used.iter().enumerate().map(move |(index, id)| {
+    let workload = divided.map(|divided| Arc::new(divided.workload.clone()));
+    // In the fleet's order, which is that of memory and usually that of the names too.
+    let mut in_order: Vec<_> = used.iter().enumerate().map(|(index, id)| (candidates[*id].member, index, id)).collect();
+    in_order.sort_unstable_by_key(|(member, ..)| *member);
+    in_order.into_iter().map(move |(_, index, id)| {
         let (member, matcher) = (&request.fleet[candidates[*id].member], &request.rules.tiers[candidates[*id].matcher]);
         let allowed = matcher.zones_of(member.cluster).count();
         let zones = if allowed < member.cluster.spec.zones.len() {
@@ -278,7 +304,7 @@ fn tailor(
             Vec::new()
         };
         let tailoring = Tailoring {
-            workload: divided.map(|divided| divided.workload.clone()),
+            workload: workload.clone(),
             replicas: shares.map(|shares| shares[*id].cast_signed()),
             max_replicas: ceilings.as_ref().map(|ceilings| ceilings[index].cast_signed()),
             zones,

@@ -110,8 +110,10 @@ pub(crate) fn screen(request: &Request<'_>) -> Result<Screening, Flaw> {
             cap,
         });
     }
-    candidates
-        .sort_unstable_by(|a, b| a.hash.cmp(&b.hash).then_with(|| fleet[a.member].name.cmp(fleet[b.member].name)));
+    let mut order: Vec<_> = candidates.iter().enumerate().map(|(index, candidate)| (candidate.hash, index)).collect();
+    let name = |index: usize| fleet[candidates[index].member].name;
+    order.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| name(a.1).cmp(name(b.1))));
+    let candidates = order.into_iter().map(|(_, index)| candidates[index]).collect();
     Ok(Screening { candidates, rulings, failed_over, absent, frozen: watch.frozen, review_at: watch.review_at })
 }
 
@@ -166,6 +168,9 @@ fn openness(
         _ => rules.repelled(member.cluster, Effect::NoSchedule).map(|taint| Ruling::Tainted { taint }),
     };
     let needs_replicas = demand.divided.as_ref().is_none_or(|divided| divided.total > 0);
+    // A copy that is scaled to zero and cannot grow would only fill a place.
+    let is_idle = demand.divided.is_some() && decision.is_some_and(|decision| decision.tailoring.replicas == Some(0));
+    let has_it = has_it && !(is_idle && needs_replicas);
     match obstacle {
         Some(ruling) if !has_it => Err(ruling),
         None if !has_it && room == 0 && rules.needs_room && needs_replicas => Err(Ruling::NoRoom),
@@ -197,9 +202,15 @@ fn first_match(weights: &[(Matcher<'_>, u32)], member: &Member<'_>) -> Result<Op
 
 impl Screening {
     pub(crate) fn membership(&self, request: &Request<'_>, key: Key<'_>) -> Membership {
-        let domains = |candidate: &Candidate| {
-            key.domains(request.fleet[candidate.member].cluster, &request.rules.tiers[candidate.matcher])
-        };
-        Membership::of(self.candidates.iter().map(domains))
+        // The clusters are read in the order of memory, which is several times faster, and then put in that of the candidates.
+        let mut matchers = vec![None; request.fleet.len()];
+        self.candidates
+            .iter()
+            .for_each(|candidate| matchers[candidate.member] = Some(&request.rules.tiers[candidate.matcher]));
+        let members = request.fleet.iter().zip(matchers);
+        let of_fleet = Membership::of(members.map(|(member, matcher)| {
+            matcher.into_iter().flat_map(move |matcher| key.domains(member.cluster, matcher))
+        }));
+        Membership::of(self.candidates.iter().map(|candidate| of_fleet.get(candidate.member).iter()))
     }
 }

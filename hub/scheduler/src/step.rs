@@ -1,6 +1,6 @@
 //! From the decisions that stand to the next ones, making before breaking.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use atoll_api::{ClusterName, Decision, DeletionPolicy, Removal};
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::MicroTime, jiff::Timestamp};
@@ -34,7 +34,7 @@ pub struct Sighting {
 
 type Decisions = BTreeMap<ClusterName, Decision>;
 
-/// The next decisions. Stepping again with nothing else changed gives the same ones.
+/// The next decisions.
 pub fn step(
     standing: &Decisions,
     goal: Goal<'_>,
@@ -62,6 +62,16 @@ pub fn step(
             };
             lower_shares(&mut next, placement, may_yield, &sight);
             if is_safe {
+                // Health counts only at what a cluster is now told to run.
+                let is_told_anew = |decision: &&Decision| {
+                    standing.get(&decision.name).is_some_and(|old| old.tailoring != decision.tailoring)
+                };
+                let told_anew: BTreeSet<_> =
+                    next.values().filter(is_told_anew).map(|decision| decision.name.clone()).collect();
+                let sight = |name: &ClusterName| Sighting {
+                    healthy_at: sight(name).healthy_at.filter(|_| !told_anew.contains(name)),
+                    ..sight(name)
+                };
                 dispensable(&mut next, revision, placement, &sight)
                     .for_each(|decision| order_removal(decision, DeletionPolicy::Delete, now));
             }
@@ -92,6 +102,7 @@ fn aim(decisions: &mut Decisions, revision: i64, placement: &Placement) {
     for (name, target) in &placement.targets {
         let old = decisions.remove(name);
         let mut new = Decision::to_run(name.clone(), revision, target.clone());
+        new.failed_over = placement.failed_over.contains(name);
         new.home = will_go_back.then(|| old.as_ref().and_then(|old| old.home).unwrap_or(0));
         if let Some((share, old)) = target.replicas.zip(old.filter(|old| old.removal.is_none())) {
             run_at_least(
@@ -170,6 +181,10 @@ fn dispensable<'a>(
     let (mut divided, mut whole): (Vec<_>, Vec<_>) =
         leaving.into_iter().partition(|decision| is_divided && decision.tailoring.replicas.is_some());
     divided.retain(|decision| decision.tailoring.replicas == Some(0));
+    // A copy from before the application was divided has no share to give up bit by bit.
+    if is_divided && chosen().map(|sighting| i64::from(sighting.ready_replicas)).sum::<i64>() < placement.total.into() {
+        whole.clear();
+    }
     whole.sort_by_cached_key(|decision| sight(&decision.name).healthy_at.is_none());
     let covering = if whole.is_empty() { 0 } else { chosen().filter(|sighting| !sighting.arrived).count() };
     divided.into_iter().chain(whole.into_iter().skip(covering))

@@ -15,7 +15,7 @@ pub(crate) async fn reconcile(hub: Arc<Hub>, plan: Arc<Plan>) -> Outcome {
     let (key, now) = (Key::of(&plan.metadata), Timestamp::now());
     let age =
         plan.creation_timestamp().and_then(|created| now.duration_since(created.0).try_into().ok()).unwrap_or_default();
-    let Some(left) = LIFETIME.checked_sub(age) else {
+    let Some(left) = LIFETIME.min(hub.settings.collect_after).checked_sub(age) else {
         let deleted = Api::<Plan>::namespaced(hub.client.clone(), &key.namespace)
             .delete(&key.name, &DeleteParams::default())
             .await;

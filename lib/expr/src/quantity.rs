@@ -40,7 +40,10 @@ impl Quantity {
 
     /// Rounded up.
     pub fn units(self) -> i64 {
-        self.millis.div_ceil(1000).try_into().unwrap_or(i64::MAX)
+        // Division is many times faster in 64 bits, which nearly every amount fits.
+        let units = u64::try_from(self.millis)
+            .map_or_else(|_| self.millis.div_ceil(1000), |millis| millis.div_ceil(1000).into());
+        units.try_into().unwrap_or(i64::MAX)
     }
 
     /// As CPU is written: `4` or `3500m`.

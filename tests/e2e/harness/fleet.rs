@@ -5,7 +5,7 @@ use std::{
     os::unix::process::CommandExt,
     path::PathBuf,
     process::{Child, Command, Stdio},
-    sync::{LazyLock, Mutex, MutexGuard, PoisonError},
+    sync::{LazyLock, Mutex, MutexGuard, TryLockError},
     time::Duration,
 };
 
@@ -43,8 +43,18 @@ impl Fleet {
 
     /// The same, for one test at a time, with every part running at the start.
     pub(crate) fn exclusive() -> MutexGuard<'static, Self> {
-        static EXCLUSIVE: LazyLock<Mutex<Fleet>> = LazyLock::new(|| Mutex::new(Fleet::empty()));
-        let fleet = EXCLUSIVE.lock().unwrap_or_else(PoisonError::into_inner);
+        static FLEETS: LazyLock<[Mutex<Fleet>; 2]> = LazyLock::new(|| [(); 2].map(|()| Mutex::new(Fleet::empty())));
+        let take = |fleet: &'static Mutex<Self>| match fleet.try_lock() {
+            Err(TryLockError::WouldBlock) => None,
+            Err(TryLockError::Poisoned(failed)) => Some(failed.into_inner()),
+            Ok(fleet) => Some(fleet),
+        };
+        let fleet = loop {
+            match FLEETS.iter().find_map(take) {
+                Some(fleet) => break fleet,
+                None => std::thread::sleep(Duration::from_millis(100)),
+            }
+        };
         fleet.sandbox(&format!("up {THREE_REGIONS}"));
         fleet
     }

@@ -72,5 +72,5 @@ pub(super) fn befall(losses: &[Loss], cluster: &mut Cluster) -> Fate {
         .into_iter()
         .flatten()
         .fold(cluster.free(None), |whole, said| said.or(whole));
-    Fate::Diminished(whole.combine(whole, |amount, _| amount / zones * lost))
+    Fate::Diminished(whole.combine(whole, |amount, _| if amount == i64::MAX { 0 } else { amount / zones * lost }))
 }

@@ -1,6 +1,6 @@
 //! A fleet and its applications, scheduled one after another by name, each seeing the room that those before it left.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Context;
 use atoll_api::{Cluster, ClusterName, Decision, Outline, Scalable, Tailoring, WorkloadRef};
@@ -98,16 +98,21 @@ impl<'a> World<'a> {
                 self.settle(index)?;
             }
         }
-        for site in self.sites.values_mut() {
+        let (whole, mut diminished): (Vec<_>, _) =
+            (self.apps.iter().map(|app| app.standing.clone()).collect(), BTreeSet::new());
+        for (name, site) in &mut self.sites {
             match befall(losses, &mut site.cluster) {
                 Fate::Spared => {}
-                Fate::Diminished(room) => site.free = site.free - room,
+                Fate::Diminished(room) => {
+                    self.apps.iter_mut().fold(room - site.free, |overdraft, app| app.evict(name, overdraft));
+                    site.free = site.free - room;
+                    diminished.insert(name.clone());
+                }
                 Fate::Lost => site.presence = Presence::Lost,
             }
         }
         let mut applications = Vec::new();
-        for index in 0..self.apps.len() {
-            let before = self.apps[index].standing.clone();
+        for (index, before) in whole.into_iter().enumerate() {
             let frozen = self.place(index, Presence::Down { since: Timestamp::MIN })?.frozen;
             let (placement, app) = (self.settle(index)?, &self.apps[index]);
             let was_hit =
@@ -118,9 +123,19 @@ impl<'a> World<'a> {
             let obstacle = frozen
                 .map(|why| format!("failover would be frozen ({why})"))
                 .or((!app.fails_over).then(|| "the policy has no failover".to_owned()));
+            let is_squeezed = |(name, old): (&ClusterName, &Decision)| {
+                diminished.contains(name)
+                    && placement.targets.get(name).is_none_or(|new| replicas(new) < replicas(&old.tailoring))
+            };
+            let squeezed = before
+                .iter()
+                .any(is_squeezed)
+                .then(|| "the hub does not fail over from a cluster that has lost only a zone".to_owned());
             let mut placed = app.placed(&placement);
-            if let Some(obstacle) = obstacle.filter(|_| was_hit && placement.targets.iter().any(grows)) {
-                placed.message += &format!("; {obstacle}, so this takes an `atoll drain` of the lost clusters");
+            if let Some(obstacle) =
+                squeezed.or(obstacle.filter(|_| was_hit)).filter(|_| placement.targets.iter().any(grows))
+            {
+                placed.message += &format!("; {obstacle}, so this takes an `atoll drain`");
                 placed.satisfied &= !unattended;
             }
             applications.push(placed);
@@ -163,6 +178,19 @@ impl<'a> World<'a> {
 }
 
 impl App<'_> {
+    /// Takes off a cluster the replicas that it no longer has room for, and gives how much is still owed.
+    fn evict(&mut self, cluster: &ClusterName, overdraft: Resources) -> Resources {
+        let (Some(divided), Some(decision)) = (&self.demand.divided, self.standing.get_mut(cluster)) else {
+            return overdraft;
+        };
+        let counts =
+            overdraft.combine(divided.each, |owed, each| owed.saturating_add(each - 1).checked_div(each).unwrap_or(0));
+        let running = replicas(&decision.tailoring);
+        let evicted = counts.cpu_millis.max(counts.memory_bytes).max(counts.pods).min(running.into());
+        (decision.tailoring.replicas, decision.share) = ((i64::from(running) - evicted).try_into().ok(), None);
+        overdraft - divided.each * evicted
+    }
+
     fn placed(&self, placement: &Placement) -> Placed {
         Placed {
             namespace: self.key.0.clone(),

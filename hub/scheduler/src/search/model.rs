@@ -3,7 +3,9 @@
 //! Many constraints here follow from the others. They are stated anyway, since they let the store see a dead end at the
 //! choice that makes it, and not many choices later.
 
-use std::{cmp::Reverse, collections::HashMap};
+use std::cmp::Reverse;
+
+use ahash::AHashMap;
 
 use super::{
     Item, Rule,
@@ -204,11 +206,16 @@ fn weigh(store: &mut Store, sums: Vec<(i64, Var)>, holder: Var, members: Vec<(i6
 /// The picks, and for each class its size and the id of one of its items. No class keeps more than could be taken.
 fn classify<'a>(items: &'a [Item], rules: &[Rule<'_>], most: i64) -> (Vec<Pick<'a>>, Vec<i64>, Vec<usize>) {
     let (mut known, mut picks, mut sizes, mut examples) =
-        (HashMap::<Vec<usize>, usize>::new(), Vec::new(), Vec::new(), Vec::new());
+        (AHashMap::<Vec<usize>, usize>::new(), Vec::new(), Vec::new(), Vec::new());
     let mut signature = Vec::new();
     for item in items {
         signature.clear();
-        rules.iter().for_each(|rule| signature.extend(rule.membership.get(item.id).iter().chain([&usize::MAX])));
+        for rule in rules {
+            let start = signature.len();
+            signature.extend(rule.membership.get(item.id));
+            signature[start..].sort_unstable();
+            signature.push(usize::MAX);
+        }
         let class = known.get(&signature).copied().unwrap_or_else(|| {
             known.insert(signature.clone(), sizes.len());
             sizes.push(0);

@@ -127,3 +127,26 @@ fn a_cordoned_or_silent_cluster_keeps_its_share_and_gets_no_more() {
         "a=2 b=2 c=8"
     );
 }
+
+#[test]
+fn headroom_holds_with_a_count_of_clusters_and_with_a_fallback() {
+    let with = |rules: &str| format!("divide: {{evenAcross: region, headroom: true}}, {rules}");
+    let lopsided = "a:region=r1 b:region=r1 c:region=r1 d:region=r1 e:region=r2 f:region=r3";
+    assert_eq!(World::new(lopsided, &with("clusters: 6"), 6).answer(), "a=1 b=1 c=1 d=1 e=3 f=3");
+    let fleet = "a:region=r1:room=6 b:region=r2:room=1 c:region=r3:room=10";
+    assert_eq!(World::new(fleet, &with("clusters: 2"), 6).holding("a=5 b=1").answer(), "a=6 c=6");
+    assert_eq!(
+        World::new(fleet, &with("match: {names: [a, b]}, fallback: [{match: {all: true}}]"), 6).answer(),
+        "a=5 b=1 c=5"
+    );
+    let lost = World::new("a:region=r1 b:region=r2 c:region=r3", &with("clusters: 2"), 6)
+        .holding("a=6 b=6")
+        .set("a", Presence::Lost)
+        .answer();
+    assert_eq!(lost, "b=6 c=1");
+}
+
+#[test]
+fn a_copy_at_zero_that_cannot_grow_does_not_fill_a_place() {
+    assert_eq!(World::new("a:room=0 b c", "clusters: 2", 4).holding("a=0 b=0").answer(), "b=2 c=2");
+}

@@ -1,5 +1,6 @@
 //! Deciding and stepping together, over time. `World::settle` checks at every step that the ready total does not fall.
 
+use atoll_scheduler::{Goal, Sighting, step};
 use k8s_openapi::jiff::SignedDuration;
 
 use crate::world::World;
@@ -114,4 +115,29 @@ fn undoing_a_mistyped_match_restores_the_same_shares() {
         "a~=1 b~=8"
     );
     assert_eq!(world.set_policy("divide: {by: Capacity}").settle(), "a=1 b=8");
+}
+
+#[test]
+fn a_last_resort_takes_only_what_is_missing_until_it_is_steady() {
+    let mut world = World::new(
+        "a b:room=9",
+        &format!("match: {{names: [a]}}, fallback: [{{match: {{all: true}}}}], {FAILOVER}"),
+        10,
+    );
+    assert_eq!(world.holding("a=10").cut("a").wait(30).settle(), "a~=1 b=9");
+    assert_eq!(world.mend("a").wait(599).settle(), "a=1 b=9");
+    assert_eq!(world.wait(1).settle(), "a=10");
+}
+
+#[test]
+fn a_copy_from_before_the_division_stays_until_the_total_is_ready_elsewhere() {
+    let mut world = World::new("a b", "match: {names: [a]}", 6);
+    let (standing, placement) = (world.holding("a b").standing.clone(), world.place());
+    let goal = Goal::Run { revision: 1, placement: &placement, cautious: false };
+    let seeing = |ready_replicas| {
+        move |_: &_| Sighting { registered: true, healthy_at: Some(1), ready_replicas, arrived: true, removed: None }
+    };
+    let told = step(&standing, goal, seeing(6), world.now);
+    let is_removed = |ready| step(&told, goal, seeing(ready), world.now)["b"].removal.is_some();
+    assert_eq!([told["b"].removal.is_some(), is_removed(3), is_removed(6)], [false, false, true]);
 }

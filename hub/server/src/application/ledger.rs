@@ -207,11 +207,13 @@ impl Ledger {
         // A stored report is not enough to give anything up on: it may be from long before this hub started.
         let live = report
             .filter(|_| self.connected.contains(name) && cluster.as_ref().is_some_and(|cluster| cluster.is_ready()));
+        let told = self.decisions.get(name).map(|decision| decision.tailoring.id());
+        let is_current = told.zip(progress).is_some_and(|(told, progress)| told == progress.tailoring);
         let ready = |report: &Arc<Report>| Some(report.ready_replicas.min(report.held.as_ref()?.share()?.replicas));
         Sighting {
             registered: cluster.is_some(),
             healthy_at: live
-                .filter(|report| report.state() == State::Ready)
+                .filter(|report| report.state() == State::Ready && is_current)
                 .and_then(|report| Some(report.held.as_ref()?.revision)),
             ready_replicas: live.and_then(ready).unwrap_or(0),
             arrived: progress.is_some_and(|progress| progress.arrived),
@@ -239,11 +241,15 @@ fn progress(name: &ClusterName, report: &Report, before: Option<Progress>, now: 
     };
     let revision = report.held.as_ref().map(|run| run.revision);
     let arrived = state != ClusterState::Removing && before.as_ref().is_some_and(|before| before.arrived);
-    let since = before.filter(|before| before.state == state && before.revision == revision).map(|before| before.since);
+    let tailoring =
+        report.held.as_ref().and_then(|run| run.tailoring.as_ref()).map(|tailoring| clip(&tailoring.id, 32));
+    let since = before
+        .filter(|before| before.state == state && before.revision == revision && before.tailoring == tailoring)
+        .map(|before| before.since);
     Some(Progress {
         name: name.clone(),
         revision,
-        tailoring: report.held.as_ref().and_then(|run| run.tailoring.as_ref()).map(|tailoring| clip(&tailoring.id, 32)),
+        tailoring,
         ready_replicas: report.held.as_ref().and_then(Run::share).map(|_| report.ready_replicas),
         declined: report.declined.as_ref().map(|declined| declined.revision).filter(|revision| *revision > 0),
         state,

@@ -106,7 +106,7 @@ async fn pass(hub: &Hub, app: Arc<Application>) -> Result<Option<Duration>, Setb
             _ => Goal::Stay,
         };
         ledger.step(hub, goal);
-        let promised_for = brief.ok().and_then(|brief| promises.renew(&ledger, &brief.demand));
+        let promised_for = promises.renew(&ledger, &brief.map(|brief| brief.demand).unwrap_or_default());
         (placement, ahead, promised_for)
     };
     ledger.store(hub, app.spec.suspend || ahead.is_some()).await?;
