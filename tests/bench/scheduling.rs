@@ -1,4 +1,4 @@
-//! One decision, in process: from decoded Clusters and an unchecked policy to a placement.
+//! One decision, in process: from an unchecked policy, and Clusters as the hub keeps them, to a placement.
 
 use std::{collections::BTreeMap, hint::black_box, time::Instant};
 
@@ -74,7 +74,7 @@ pub(crate) fn measure() -> anyhow::Result<Vec<Row>> {
 }
 
 fn time(
-    clusters: &[(ClusterName, Cluster)],
+    clusters: &[(ClusterName, Cluster, Presence)],
     policy: &PlacementPolicySpec,
     replicas: Option<u32>,
 ) -> anyhow::Result<(f64, String)> {
@@ -89,10 +89,10 @@ fn time(
     let (mut times, mut note) = (Vec::new(), String::new());
     for _ in 0..RUNS {
         let started = Instant::now();
-        let fleet = clusters.iter().map(|(name, cluster)| Member {
+        let fleet = clusters.iter().map(|(name, cluster, presence)| Member {
             name,
             cluster,
-            presence: Presence::of(cluster).unwrap_or(Presence::NotJoined),
+            presence: *presence,
             free: cluster.free(None),
         });
         let (rules, fleet) = (Rules::check(policy, "spec")?, fleet.collect::<Vec<_>>());
@@ -123,19 +123,18 @@ fn time(
 }
 
 /// Over 3 providers with 10 regions each; each cluster is in one to three of its region's three zones.
-fn fleet(size: usize) -> anyhow::Result<Vec<(ClusterName, Cluster)>> {
+fn fleet(size: usize) -> anyhow::Result<Vec<(ClusterName, Cluster, Presence)>> {
     let mut random = SmallRng::seed_from_u64(1);
     let cluster = |index: usize| {
         let (name, in_zones) = (format!("cluster-{index:05}"), random.random_range(1..8));
         let zones: Vec<_> = (0..3).filter(|zone| in_zones >> zone & 1 == 1).map(|zone| format!("z{zone}")).collect();
         let free = json!({"cpu": random.random_range(100..1000), "memory": "4Ti", "pods": 1_000_000});
-        let ready = json!({"type": "Ready", "status": "True", "reason": "Connected", "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z"});
         let cluster = json!({
             "metadata": {"name": name, "labels": {"tier": format!("t{}", random.random_range(0..4))}},
             "spec": {"provider": format!("p{}", random.random_range(0..3)), "region": format!("r{}", random.random_range(0..10)), "zones": zones},
-            "status": {"conditions": [ready], "allocatable": {"cpu": 1000, "memory": "4Ti", "pods": 1_000_000}, "free": free},
+            "status": {"allocatable": {"cpu": 1000, "memory": "4Ti", "pods": 1_000_000}, "free": free},
         });
-        Ok((name.parse()?, serde_json::from_value(cluster)?))
+        Ok((name.parse()?, serde_json::from_value(cluster)?, Presence::Up { since: Timestamp::MIN }))
     };
     (0..size).map(cluster).collect()
 }

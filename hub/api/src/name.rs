@@ -1,15 +1,17 @@
 //! The name of a workload cluster.
 
-use std::{borrow::Borrow, fmt, str::FromStr, sync::Arc};
+use std::{borrow::Borrow, fmt, str::FromStr};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
 
 /// A Cluster's name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 #[schemars(extend("maxLength" = 63))]
-pub struct ClusterName(Arc<str>);
+// Most names are then held inline, which spares a walk over the fleet a cache miss for each cluster.
+pub struct ClusterName(#[schemars(with = "String")] SmolStr);
 
 #[derive(Debug, thiserror::Error)]
 #[error(

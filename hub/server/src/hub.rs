@@ -1,9 +1,10 @@
 //! What the controllers share.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
-use atoll_api::{Application, Cluster, Delivery, JoinToken, PlacementPolicy, Plan, Revision};
+use atoll_api::{Application, Cluster, ClusterName, Delivery, JoinToken, PlacementPolicy, Plan, Revision};
 use atoll_gateway::{Authority, Fleet, News};
+use atoll_scheduler::Presence;
 use atoll_service::Inbox;
 use k8s_openapi::{api::core::v1::Secret, jiff::Timestamp};
 use kube::{Client, api::PartialObjectMeta, runtime::events::Recorder};
@@ -34,6 +35,8 @@ pub(crate) struct Hub {
     pub(crate) events: Recorder,
     pub(crate) contents: Contents,
     pub(crate) memos: Memos,
+    /// The Clusters that decode, as the scheduler takes them: read at each change, and not for each decision.
+    pub(crate) roster: parking_lot::RwLock<BTreeMap<ClusterName, (Arc<Cluster>, Presence)>>,
     /// Held from reading the free room to promising some of it.
     pub(crate) promises: parking_lot::Mutex<Promises>,
     /// Held while a join is judged, so that two cannot take one name or a token's last use.
@@ -81,6 +84,7 @@ impl Hub {
             events: Recorder::new(client.clone(), "atoll-hub".into()),
             contents: Contents::new(client.clone(), &settings.namespace),
             memos: Memos::default(),
+            roster: Default::default(),
             promises: Default::default(),
             plans: Cache::new(hub, triggers::plan),
             admitting: tokio::sync::Mutex::default(),

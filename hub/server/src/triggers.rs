@@ -60,6 +60,15 @@ pub(crate) fn policy(hub: &Hub, edit: Edit<'_, PlacementPolicy>) {
 
 pub(crate) fn cluster(hub: &Hub, edit: Edit<'_, Cluster>) {
     hub.queues.clusters.post(edit.key.clone());
+    if let Ok(name) = edit.key.name.parse() {
+        match hub.clusters.get(edit.key).and_then(Result::ok) {
+            Some(cluster) => hub
+                .roster
+                .write()
+                .insert(name, (cluster.clone(), Presence::of(&cluster).unwrap_or(Presence::NotJoined))),
+            None => hub.roster.write().remove(&name),
+        };
+    }
     let version = |cluster: &Cluster| cluster.status.as_ref().and_then(|status| status.kubernetes_version.clone());
     let places_alike = |old: &Cluster, new: &Cluster| {
         old.spec == new.spec

@@ -21,7 +21,7 @@ use crate::{domain::Membership, screen::LAST_RESORT};
 /// The most that one search may take to find the count and the domains, and then again to improve on its first answer.
 /// A step is one term of one constraint, looked at once.
 pub(crate) const STEPS_TO_FIND: u64 = 20_000_000;
-pub(crate) const STEPS_TO_IMPROVE: u64 = 2_000_000;
+pub(crate) const STEPS_TO_IMPROVE: u64 = 1_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Kept {

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use atoll_api::{
     Application, ClusterName, Explain, Explanation, Flaw, PlacementPolicy, PlacementPolicySpec, Standing, Verdict,
 };
-use atoll_scheduler::{Demand, Member, Placement, Presence, Request, Rules};
+use atoll_scheduler::{Demand, Member, Placement, Request, Rules};
 use k8s_openapi::jiff::Timestamp;
-use kube::{Api, ResourceExt, core::DeserializeGuard};
+use kube::{Api, core::DeserializeGuard};
 
 use super::{Promises, Setback, ledger::Ledger, settle, stall};
 use crate::{cache::Entry, hub::Hub};
@@ -60,16 +60,11 @@ impl Brief {
     ) -> Result<T, Verdict> {
         let invalid = |flaw: Flaw| Standing::Stalled.because("InvalidPolicy", flaw.to_string());
         let rules = Rules::check(&self.policy, &self.path).map_err(invalid)?;
-        let clusters = hub.clusters.all().into_iter().flatten();
-        let clusters: Vec<(ClusterName, _)> =
-            clusters.filter_map(|cluster| Some((cluster.name_any().parse().ok()?, cluster))).collect();
-        let reported = hub.fleet.capacities(clusters.iter().map(|(name, _)| name));
-        let fleet = clusters.iter().zip(reported).map(|((name, cluster), reported)| Member {
-            name,
-            cluster,
-            presence: Presence::of(cluster).unwrap_or(Presence::NotJoined),
-            free: cluster.free(reported) - promises.on(name),
-        });
+        let roster = hub.roster.read();
+        let fleet =
+            roster.iter().zip(hub.fleet.capacities(roster.keys())).map(|((name, (cluster, presence)), reported)| {
+                Member { name, cluster, presence: *presence, free: cluster.free(reported) - promises.on(name) }
+            });
         let request = Request {
             app: &ledger.key.to_string(),
             rules: &rules,
