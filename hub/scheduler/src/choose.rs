@@ -26,15 +26,28 @@ pub(crate) struct Choice {
     pub(crate) bounded: bool,
 }
 
+/// How a fallback comes in, where every match is chosen and `minDomains` needs more.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Promotion {
+    /// It stays a reserve, and gets a replica set aside.
+    None,
+    Clusters,
+    /// For equal shares. Picking single clusters would depend on which have overflow, and so differ the next time.
+    Tiers,
+}
+
 impl Pool<'_> {
-    /// All of the first tier that has any. With `promote`, also those of the later ones that `minDomains` needs; without,
-    /// they stay reserves, and get a replica set aside.
-    pub(crate) fn every_match(self, promote: bool) -> Choice {
+    /// All of the first tier that has any, and of the later ones what `minDomains` needs.
+    pub(crate) fn every_match(self, promotion: Promotion) -> Choice {
         let mut tiers = vec![Vec::new(); LAST_RESORT + 1];
         self.candidates.iter().enumerate().for_each(|(id, candidate)| tiers[candidate.merit.tier].push(id));
         tiers.retain(|tier| !tier.is_empty());
         let mut chosen = if tiers.is_empty() { Vec::new() } else { tiers.remove(0) };
-        if promote && !tiers.is_empty() && !self.is_covered_by(&chosen) {
+        while promotion == Promotion::Tiers && !tiers.is_empty() && !self.is_covered_by(&chosen) {
+            chosen.extend(tiers.remove(0));
+            chosen.sort_unstable();
+        }
+        if promotion == Promotion::Clusters && !tiers.is_empty() && !self.is_covered_by(&chosen) {
             let mut counts: Vec<_> = self
                 .floors()
                 .map(|(membership, wanted)| (membership, wanted, membership.counts(chosen.iter().copied())))

@@ -10,7 +10,7 @@ use k8s_openapi::jiff::Timestamp;
 
 use crate::{
     Divided, Request, Ruling,
-    choose::{Choice, Pool},
+    choose::{Choice, Pool, Promotion},
     divide::{Divider, sum},
     domain::Key,
     explain,
@@ -80,8 +80,13 @@ pub fn place(request: &Request<'_>) -> Result<Placement, Flaw> {
 
     let replicas = divided.map_or(0, |divided| divided.total);
     let count = rules.count.map(|count| if replicas > 0 { count.min(replicas as usize) } else { count });
+    let promotion = match (replicas, rules.even_across) {
+        (0, _) => Promotion::Clusters,
+        (_, Some(_)) => Promotion::Tiers,
+        (_, None) => Promotion::None,
+    };
     let mut choice = count.map_or_else(
-        || pool.every_match(replicas == 0 || rules.even_across.is_some()),
+        || pool.every_match(promotion),
         |count| {
             let spare = if headroom == Headroom::Wanted && count > 1 { replicas.div_ceil(count as u32 - 1) } else { 0 };
             pool.so_many(count, [replicas.saturating_add(spare), replicas])
@@ -244,15 +249,19 @@ fn share_out(
     }
     let mut shares = divider.divide(total, choice);
     let used: Vec<_> = (0..shares.len()).filter(|id| shares[*id] > 0).collect();
-    if !pool.is_covered_by(&used) {
+    // Where the placed clusters cover the domains, the replicas set aside stay among them, even if others would do as well.
+    let placed: Vec<_> = (0..shares.len()).filter(|id| candidates[*id].held > 0).collect();
+    let drops_some = pool.is_covered_by(&placed) && placed.iter().any(|id| shares[*id] == 0);
+    if !pool.is_covered_by(&used) || (drops_some && even_across.is_some()) {
         let (seeds, bounded) = pool.covering(choice, total as usize, |id| {
             let Candidate { held, weight, room, merit, .. } = candidates[id];
             let kept = match (held > 0, shares[id] > 0) {
-                (true, true) => Kept::Placed,
+                (true, _) => Kept::Placed,
+                (false, true) => Kept::Present,
                 (false, false) => Kept::No,
-                _ => Kept::Present,
             };
-            Merit { kept, score: if rules.by == DivideBy::Weight { weight } else { room }.into(), ..merit }
+            let size = if rules.by == DivideBy::Weight { weight } else { room };
+            Merit { kept, score: i64::from(size) + (i64::from(shares[id] > 0) << 31), ..merit }
         });
         seeds.iter().for_each(|seed| divider.floors[*seed] = 1);
         choice.bounded |= bounded;

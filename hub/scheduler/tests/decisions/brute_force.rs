@@ -258,3 +258,14 @@ fn replicas_are_placed_whenever_some_set_has_the_room_and_the_domains() {
     }
     assert!((600..2400).contains(&satisfied), "{satisfied} of the cases could be satisfied, so they are not tight");
 }
+
+#[test]
+fn even_shares_and_headroom_are_steady_too() {
+    let mut random = SmallRng::seed_from_u64(3);
+    for round in 0..3000 {
+        let (case, replicas) = (Case::new(&mut random, round % 2 == 0), random.random_range(1..14u32));
+        let (by, headroom) = (["Weight", "Capacity", "Packing"][random.random_range(0..3)], random.random_bool(0.5));
+        let divide = format!("divide: {{by: {by}, evenAcross: region, headroom: {headroom}}}");
+        assert_steady(case.world(&divide, Some(replicas)), &mut random, &case);
+    }
+}
