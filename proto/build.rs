@@ -6,6 +6,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     tonic_prost_build::configure()
         .build_transport(false)
         .bytes(".atoll.v1.Chunk")
+        .bytes(".atoll.v1.Order")
         .skip_debug([".atoll.v1.Token", ".atoll.v1.JoinRequest"])
         .type_attribute(".atoll.v1.AppKey", "#[derive(PartialOrd, Ord)]")
         .type_attribute(".atoll.v1.Tailoring", STORED)

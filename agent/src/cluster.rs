@@ -25,6 +25,10 @@ use crate::{
     store::{Store, Stored},
 };
 
+/// An agent that restarts looks at its applications before it dials, for this long at most. Otherwise the hub would hear
+/// that each is under way and then that it is ready, and write both.
+const FIRST_LOOK: Duration = Duration::from_secs(5);
+
 static APPLICATIONS: LazyLock<IntGauge> =
     LazyLock::new(|| metrics::gauge("atoll_agent_applications", "Applications that the agent keeps running."));
 
@@ -59,8 +63,8 @@ impl Cluster {
         APPLICATIONS.set(0);
         let applier = Applier::new(client, namespace);
         let cluster = Self { store, applier, facts, reports: Arc::default(), applications: Arc::default() };
-        let mut applications = cluster.applications.lock();
         for (app, stored) in stored {
+            let mut applications = cluster.applications.lock();
             let slot = match stored {
                 Ok(Stored { assignment: None, inventory }) => Slot::Waiting(inventory),
                 Ok(Stored { assignment: Some(assignment), inventory }) => match Task::new(assignment.clone()) {
@@ -77,7 +81,7 @@ impl Cluster {
             };
             applications.insert(app, slot);
         }
-        drop(applications);
+        tokio::time::timeout(FIRST_LOOK, cluster.reports.all_looked_at()).await.ok();
         cluster
     }
 

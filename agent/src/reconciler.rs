@@ -1,16 +1,21 @@
 //! Carrying out one application's assignments.
 
-use std::{sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use atoll_apply::{Disposal, Health, Inventory, Managed, Manifest};
 use atoll_proto::wire::{AppKey, Run, State, order::Action};
 use atoll_service::{Backoff, describe};
-use tokio::sync::watch;
+use futures::future::maybe_done;
+use tokio::{sync::watch, time::timeout};
 
 use crate::{
     link::{Assignment, Reports},
     store::Store,
 };
+
+/// How long applying may go on before the record is written, where it need not wait for that. An agent that is killed in
+/// this time comes back at the revision before, until the hub tells it again.
+const HEAD_START: Duration = Duration::from_millis(50);
 
 /// An assignment whose content has been read, so that one that cannot be read never replaces one that could.
 #[derive(Clone)]
@@ -36,12 +41,17 @@ impl Task {
 
 pub(crate) struct Reconciler {
     app: AppKey,
-    store: Store,
     reports: Arc<Reports>,
     managed: Managed,
     inventory: Inventory,
-    /// What the cluster's record says.
-    recorded: Option<(Assignment, Inventory)>,
+    record: Record,
+}
+
+/// The application's record in the cluster.
+struct Record {
+    store: Store,
+    /// What it says, where that is known.
+    says: Option<(Assignment, Inventory)>,
 }
 
 impl Reconciler {
@@ -53,14 +63,8 @@ impl Reconciler {
         inventory: Inventory,
         stored: Option<Assignment>,
     ) -> Self {
-        Self {
-            recorded: stored.map(|assignment| (assignment, inventory.clone())),
-            app,
-            store,
-            reports,
-            managed,
-            inventory,
-        }
+        let record = Record { store, says: stored.map(|assignment| (assignment, inventory.clone())) };
+        Self { app, reports, managed, inventory, record }
     }
 
     /// Follows the tasks until a removal is complete, and gives that removal.
@@ -107,36 +111,55 @@ impl Reconciler {
 
     async fn pass(&mut self, assignment: &Assignment) -> anyhow::Result<Health> {
         // A removal must not be acknowledged just because the record of what to remove is gone.
-        if self.recorded.is_none() && self.inventory.is_empty() && !matches!(assignment, Assignment::Run(..)) {
+        if self.record.says.is_none() && self.inventory.is_empty() && !matches!(assignment, Assignment::Run(..)) {
             let mut found = Inventory::default();
             self.managed.recover(&mut found).await?;
             self.inventory = found;
         }
         self.managed.resolve(&mut self.inventory).await;
-        self.record(assignment).await?;
-        self.managed.apply(&mut self.inventory).await;
+        if let Some(inventory) = self.record.covering(assignment, &self.inventory) {
+            let mut applying = pin!(maybe_done(self.managed.apply(&mut self.inventory)));
+            timeout(HEAD_START, &mut applying).await.ok();
+            tokio::join!(applying, self.record.keep(&self.app, assignment, &inventory)).1?;
+        } else {
+            self.record.keep(&self.app, assignment, &self.inventory).await?;
+            self.managed.apply(&mut self.inventory).await;
+        }
         let disposal = if matches!(assignment, Assignment::Orphan(_)) { Disposal::Release } else { Disposal::Delete };
         self.managed.prune(&mut self.inventory, disposal).await;
         if self.inventory.is_empty() && !matches!(assignment, Assignment::Run(..)) {
-            self.recorded = None;
-            self.store.forget(&self.app).await?;
+            self.record.says = None;
+            self.record.store.forget(&self.app).await?;
             tracing::info!(app = %self.app, "removed");
         } else {
-            self.record(assignment).await?;
+            self.record.keep(&self.app, assignment, &self.inventory).await?;
         }
         Ok(self.managed.health())
     }
+}
 
-    async fn record(&mut self, assignment: &Assignment) -> anyhow::Result<()> {
-        let is_new = self.recorded.as_ref().is_none_or(|(recorded, _)| recorded.action() != assignment.action());
-        if is_new || self.recorded.as_ref().is_some_and(|(_, inventory)| *inventory != self.inventory) {
+impl Record {
+    /// The recorded inventory, if a new order to run needs no other. Applying then need not wait for the record, since a
+    /// crash between the two can leave no object that nothing remembers.
+    fn covering(&self, assignment: &Assignment, inventory: &Inventory) -> Option<Inventory> {
+        match (self.says.as_ref()?, assignment) {
+            ((Assignment::Run(old, _), recorded), Assignment::Run(new, _)) if old != new && recorded == inventory => {
+                Some(recorded.clone())
+            }
+            _ => None,
+        }
+    }
+
+    async fn keep(&mut self, app: &AppKey, assignment: &Assignment, inventory: &Inventory) -> anyhow::Result<()> {
+        let is_new = self.says.as_ref().is_none_or(|(recorded, _)| recorded.action() != assignment.action());
+        if is_new || self.says.as_ref().is_some_and(|(_, recorded)| recorded != inventory) {
             // A write that fails may still have landed, so until one succeeds nothing is known of the record.
-            let previous = self.recorded.take().map(|(previous, _)| previous);
-            self.store.save(&self.app, assignment, &self.inventory, previous.as_ref()).await?;
-            self.recorded = Some((assignment.clone(), self.inventory.clone()));
+            let previous = self.says.take().map(|(previous, _)| previous);
+            self.store.save(app, assignment, inventory, previous.as_ref()).await?;
+            self.says = Some((assignment.clone(), inventory.clone()));
         }
         if is_new && let Assignment::Run(run, _) = assignment {
-            tracing::info!(app = %self.app, revision = run.revision, "took a revision");
+            tracing::info!(%app, revision = run.revision, "took a revision");
         }
         Ok(())
     }

@@ -1,37 +1,50 @@
-//! The benchmark: `cargo bench`. It prints a table, or JSON with `-- --json`, and fails if a target is missed.
+//! The benchmark: `cargo bench --bench bench [-- PART...]`. The table goes to standard error as it is measured, and JSON
+//! to standard output at the end. It fails if a target is missed, or a part cannot be measured.
+#![allow(clippy::unwrap_used, reason = "a part fails by panicking, as a test does")]
 
+mod busy_cluster;
+mod delivery;
+mod failover;
+#[path = "../harness/mod.rs"]
+#[allow(dead_code, unused_imports, reason = "the rest is for the end-to-end tests")]
+mod harness;
+mod programs;
+mod scale;
 mod scheduling;
+mod table;
 
-use std::process::ExitCode;
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    process::ExitCode,
+};
 
-use serde::Serialize;
+use table::Table;
 
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Row {
-    measure: String,
-    median_millis: f64,
-    target_millis: Option<f64>,
-    note: String,
-}
+type Part = (&'static str, fn(&mut Table));
 
-fn main() -> anyhow::Result<ExitCode> {
-    let rows = scheduling::measure()?;
-    let is_missed = |row: &Row| row.target_millis.is_some_and(|target| row.median_millis > target);
-    if std::env::args().any(|argument| argument == "--json") {
-        println!("{}", serde_json::to_string_pretty(&rows)?);
-    } else {
-        println!("{:<78} {:>10} {:>10}", "MEASURE", "MEDIAN MS", "TARGET MS");
-        for row in &rows {
-            let target = row.target_millis.map_or("-".to_owned(), |target| format!("{target:.3}"));
-            println!(
-                "{:<78} {:>10.3} {target:>10}   {}{}",
-                row.measure,
-                row.median_millis,
-                if is_missed(row) { "MISSED " } else { "" },
-                row.note
-            );
+const PARTS: [Part; 6] = [
+    ("scheduling", scheduling::measure),
+    ("delivery", delivery::measure),
+    ("busy-cluster", busy_cluster::measure),
+    ("applications", scale::many_applications),
+    ("clusters", scale::many_clusters),
+    ("failover", failover::measure),
+];
+
+fn main() -> ExitCode {
+    let asked: Vec<_> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
+    let names = PARTS.map(|(name, _)| name);
+    if let Some(unknown) = asked.iter().find(|word| !names.contains(&word.as_str())) {
+        eprintln!("error: there is no part {unknown:?}; the parts are {}", names.join(", "));
+        return ExitCode::from(2);
+    }
+    let mut table = Table::default();
+    for (name, measure) in PARTS.iter().filter(|(name, _)| asked.is_empty() || asked.iter().any(|word| word == name)) {
+        table.begin(name);
+        if catch_unwind(AssertUnwindSafe(|| measure(&mut table))).is_err() {
+            table.give_up();
         }
     }
-    Ok(if rows.iter().any(is_missed) { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    println!("{}", serde_json::to_string_pretty(&table).unwrap());
+    if table.is_good() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

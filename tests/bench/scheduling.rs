@@ -10,12 +10,12 @@ use k8s_openapi::jiff::Timestamp;
 use rand::{RngExt, SeedableRng, rngs::SmallRng};
 use serde_json::{Value, json};
 
-use crate::Row;
+use crate::table::{Table, Unit};
 
 const RUNS: usize = 21;
 
-pub(crate) fn measure() -> anyhow::Result<Vec<Row>> {
-    let (small, large) = (fleet(1000)?, fleet(10_000)?);
+pub(crate) fn measure(table: &mut Table) {
+    let (small, large) = (fleet(1000).unwrap(), fleet(10_000).unwrap());
     let everywhere = |mut policy: Value| {
         policy["match"] = json!({"all": true});
         policy
@@ -66,11 +66,10 @@ pub(crate) fn measure() -> anyhow::Result<Vec<Row>> {
         ),
         ("an expression over 10,000 clusters", &large, expression, None, None),
     ];
-    let row = |(measure, fleet, policy, replicas, target_millis): (&str, &Vec<_>, _, _, _)| {
-        let (median_millis, note) = time(fleet, &serde_json::from_value(policy)?, replicas)?;
-        Ok(Row { measure: measure.to_owned(), median_millis, target_millis, note })
-    };
-    cases.into_iter().map(row).collect()
+    for (measure, fleet, policy, replicas, target) in cases {
+        let (median, note) = time(fleet, &serde_json::from_value(policy).unwrap(), replicas).unwrap();
+        table.add(measure, median, Unit::Milliseconds, target, note);
+    }
 }
 
 fn time(

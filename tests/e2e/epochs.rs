@@ -36,6 +36,10 @@ impl Registry for Stuck {
         Err(Refusal::Missing("there is no content here".into()))
     }
 
+    fn content_at_hand(&self, _: Digest) -> Option<Bundle> {
+        None
+    }
+
     fn epoch(&self) -> i64 {
         self.epoch.load(SeqCst)
     }
@@ -56,7 +60,11 @@ fn an_agent_obeys_no_order_from_an_earlier_epoch() {
     fleet.follow(None, Some(&serde_json::from_value(delivery).unwrap()));
     let listener = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
     let invitation = Invitation { token: "spent".into(), addresses: vec![listener.local_addr().unwrap().to_string()] };
-    let pace = Pace { heartbeat: Duration::from_secs(1), silence: Duration::from_secs(60) };
+    let pace = Pace {
+        heartbeat: Duration::from_secs(1),
+        silence: Duration::from_secs(60),
+        between_connections: Duration::ZERO,
+    };
     let gateway =
         RUNTIME.spawn(atoll_gateway::serve(listener, authority.clone(), fleet.into(), registry.clone(), pace));
 

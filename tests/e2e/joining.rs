@@ -4,38 +4,12 @@ use atoll_agent::link::{Channel, Disconnect, Identity, Invitation, dial};
 use atoll_gateway::Authority;
 use atoll_proto::wire::{AgentMessage, AppKey, FetchRequest, HubMessage, Report, Run, State, Token};
 use atoll_service::tls::Credentials;
-use base64::{Engine, prelude::BASE64_STANDARD};
+
 use futures::{StreamExt, stream};
-use serde_json::{Value, json};
+use serde_json::json;
 use tonic::{Code, Status, Streaming};
 
 use crate::harness::{Fleet, RUNTIME, SimulatedAgent, assert_says, condition, manifests::*, until, until_equal};
-
-/// What the manifests that `atoll join` prints leave for the agent.
-fn invitation_in(manifests: &str) -> Invitation {
-    let secret = atoll_render::read("agent.yaml", manifests.as_bytes()).unwrap().manifests.pop().unwrap().value;
-    let text = |key: &str| secret["stringData"][key].as_str().unwrap().to_owned();
-    Invitation { token: text("token"), addresses: vec![text("hub")] }
-}
-
-fn join(fleet: &Fleet, words: &str) -> Invitation {
-    invitation_in(&fleet.atoll(&format!("join {words}")).ok())
-}
-
-pub(crate) fn declare_token(fleet: &Fleet, name: &str, spec: Value) -> Invitation {
-    let hub = fleet.hub();
-    hub.apply(
-        json!({"apiVersion": "atoll.dev/v1alpha1", "kind": "JoinToken", "metadata": {"name": name}, "spec": spec}),
-    );
-    hub.kubectl(&format!("wait --for=condition=Ready atolltoken/{name} --timeout 1m"));
-    let secret = hub.get(
-        "secrets",
-        &format!("atoll-system/{}", hub.get("jointokens", name)["status"]["secretRef"]["name"].as_str().unwrap()),
-    );
-    invitation_in(
-        &String::from_utf8(BASE64_STANDARD.decode(secret["data"]["agent.yaml"].as_str().unwrap()).unwrap()).unwrap(),
-    )
-}
 
 fn connect(identity: &Identity) -> Result<Channel, Disconnect> {
     let member = identity.membership.clone().unwrap();
@@ -50,7 +24,7 @@ fn sync(gateway: &mut Channel, hello: AgentMessage) -> Result<Streaming<HubMessa
 #[test]
 fn a_token_is_spent_on_use() {
     let fleet = Fleet::shared();
-    let (hub, invitation) = (fleet.hub(), join(fleet, "once --region mars --label ring=canary"));
+    let (hub, invitation) = (fleet.hub(), fleet.invite("once --region mars --label ring=canary"));
     let agent = SimulatedAgent::start(&invitation, None, None);
     let identity = agent.identity();
     let cluster = until(|| hub.get("clusters", "once"), |cluster| condition(cluster, "Ready").starts_with("True"));
@@ -73,7 +47,7 @@ fn a_token_is_spent_on_use() {
 #[test]
 fn an_expired_wrong_damaged_or_deleted_token_is_refused_with_its_reason() {
     let fleet = Fleet::shared();
-    let (hub, invitation) = (fleet.hub(), declare_token(fleet, "doomed", json!({"names": "never"})));
+    let (hub, invitation) = (fleet.hub(), fleet.declare_token("doomed", json!({"names": "never"})));
     let token: Token = invitation.token.parse().unwrap();
     let with = |token: String| SimulatedAgent::start(&Invitation { token, ..invitation.clone() }, None, None);
     with(Token { secret: vec![0; 32], ..token.clone() }.reveal()).is_refused("the join token is wrong");
@@ -92,7 +66,7 @@ fn an_expired_wrong_damaged_or_deleted_token_is_refused_with_its_reason() {
 #[test]
 fn no_certificate_and_one_from_another_ca_are_refused_and_so_is_another_hub() {
     let fleet = Fleet::shared();
-    let invitation = join(fleet, "stranger");
+    let invitation = fleet.invite("stranger");
     let token: Token = invitation.token.parse().unwrap();
     let mut anonymous = RUNTIME.block_on(dial(&invitation.addresses, &token.authority, None)).unwrap();
     let refusals = [
@@ -122,7 +96,7 @@ fn no_certificate_and_one_from_another_ca_are_refused_and_so_is_another_hub() {
 #[test]
 fn an_agent_reads_and_reports_only_its_own_clusters_work() {
     let fleet = Fleet::shared();
-    let identity = SimulatedAgent::start(&join(fleet, "nosy"), None, None).identity();
+    let identity = SimulatedAgent::start(&fleet.invite("nosy"), None, None).identity();
     let (theirs, mine) = (fleet.app("theirs", &["fra"]), fleet.app("mine", &["nosy"]));
     theirs.deploy(&config_map("settings", "theirs"));
     mine.try_deploy(&config_map("settings", "mine"), "").ok();
@@ -158,7 +132,7 @@ fn a_declared_cluster_is_taken_as_it_is_and_only_by_one_key() {
     app.try_deploy(&config_map("settings", "a"), "--wait").fails(1, "1 not joined yet");
     fleet.atoll("join declared --region mars").fails(2, "the Cluster declared is declared");
 
-    let (first, second) = (join(fleet, "declared"), join(fleet, "declared"));
+    let (first, second) = (fleet.invite("declared"), fleet.invite("declared"));
     let agent = SimulatedAgent::start(&first, None, None);
     app.says(&["True Healthy"]);
     assert_eq!(hub.get("clusters", "declared")["spec"], json!({"region": "venus"}));
@@ -177,11 +151,8 @@ fn a_declared_cluster_is_taken_as_it_is_and_only_by_one_key() {
 fn many_clusters_join_with_one_token_and_a_deletion_from_them_all_needs_confirming() {
     let fleet = Fleet::shared();
     let hub = fleet.hub();
-    let invitation = declare_token(
-        fleet,
-        "shops",
-        json!({"names": "shop-*", "maxUses": 11, "cluster": {"labels": {"tier": "edge"}}}),
-    );
+    let invitation = fleet
+        .declare_token("shops", json!({"names": "shop-*", "maxUses": 11, "cluster": {"labels": {"tier": "edge"}}}));
     SimulatedAgent::start(&invitation, None, None).is_refused("give the agent its name in ATOLL_CLUSTER_NAME");
     let shops: Vec<_> =
         (0..11).map(|index| SimulatedAgent::start(&invitation, Some(&format!("shop-{index}")), None)).collect();
@@ -202,7 +173,7 @@ fn many_clusters_join_with_one_token_and_a_deletion_from_them_all_needs_confirmi
 #[test]
 fn the_hub_raises_its_epoch_past_an_agents() {
     let fleet = Fleet::shared();
-    let identity = SimulatedAgent::start(&join(fleet, "ahead"), None, None).identity();
+    let identity = SimulatedAgent::start(&fleet.invite("ahead"), None, None).identity();
     let mut gateway = connect(&identity).unwrap();
     let mut inbound = sync(&mut gateway, AgentMessage { epoch: 500, ..AgentMessage::default() }).unwrap();
     assert_eq!(RUNTIME.block_on(inbound.message()).unwrap().unwrap().epoch, 501);

@@ -3,10 +3,15 @@
 
 mod applying;
 mod bad_input;
+mod costs;
+mod crowds;
 mod epochs;
 mod failover;
+#[path = "../harness/mod.rs"]
+#[allow(dead_code, unused_imports, reason = "the rest is for the benchmark")]
 mod harness;
 mod joining;
+mod links;
 mod main_job;
 mod offline;
 mod outages;

@@ -109,7 +109,10 @@ fn an_application_lands_on_the_matching_clusters_and_follows_every_change() {
         };
         until(|| hub.list(kind, ""), all_ready);
     }
-    assert_says(&hub.kubectl("get events --field-selector involvedObject.name=hello"), "revision 1 has 3 objects");
+    assert_says(
+        &hub.kubectl("get events --field-selector involvedObject.name=hello"),
+        "revision 1: 2 of 2 clusters ready",
+    );
     for process in ["hub", "fra-1-agent", "fra-2-agent"] {
         assert!(!fleet.log(process).contains("forbidden"), "{process} lacks a permission:\n{}", fleet.log(process));
     }

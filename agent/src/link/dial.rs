@@ -14,6 +14,10 @@ use super::Disconnect;
 
 const CONNECT_WITHIN: Duration = Duration::from_secs(15);
 
+/// What the hub may have on its way at once. A heartbeat waits behind no more than this, so a download does not look
+/// like silence on a link of 256 kbit/s; and it still allows 20 Mbit/s at a round trip of 100 ms.
+const WINDOW_BYTES: u32 = 256 << 10;
+
 /// One connection. It is never reopened behind the link's back.
 pub type Channel = GatewayClient<tonic::transport::Channel>;
 
@@ -51,7 +55,9 @@ async fn speak_grpc(stream: TlsStream<TcpStream>) -> Result<Channel, Disconnect>
         std::future::ready(stream.take().ok_or_else(|| io::Error::from(io::ErrorKind::ConnectionAborted)))
     });
     // The scheme is `http` because tonic is not to add TLS of its own.
-    let endpoint = Endpoint::from_static("http://hub.atoll.dev");
+    let endpoint = Endpoint::from_static("http://hub.atoll.dev")
+        .initial_connection_window_size(WINDOW_BYTES)
+        .initial_stream_window_size(WINDOW_BYTES);
     let channel =
         endpoint.connect_with_connector(once).await.map_err(|error| Disconnect::Unreachable(describe(&error)))?;
     Ok(GatewayClient::new(channel))

@@ -54,7 +54,7 @@ impl<S: Site> Link<S> {
         let key = match &self.identity {
             Some(identity) => KeyPair::try_from(&identity.key[..]).map_err(unusable)?,
             None => {
-                let key = KeyPair::generate().map_err(unusable)?;
+                let key = atoll_service::tls::generate_key().map_err(unusable)?;
                 self.remember(Identity { key: key.serialize_der(), membership: None }).await?;
                 key
             }

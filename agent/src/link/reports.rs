@@ -5,17 +5,21 @@ use std::collections::BTreeMap;
 use atoll_proto::wire::{AppKey, Declined, Report, Run, State, order::Action};
 use atoll_service::{Inbox, clip};
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 
 /// The latest report of each application. A slow link therefore sends only the latest.
 #[derive(Default)]
 pub struct Reports {
     entries: Mutex<BTreeMap<AppKey, Entry>>,
     changed: Inbox<AppKey>,
+    progressed: Notify,
 }
 
 #[derive(Default)]
 struct Entry {
     taken: Option<Action>,
+    /// The site has said how it stands, for some order.
+    looked_at: bool,
     report: Report,
 }
 
@@ -56,14 +60,23 @@ impl Reports {
         if !self.entries.lock().contains_key(app) {
             return;
         }
-        self.edit(app, |Entry { taken, report }| {
+        self.edit(app, |Entry { taken, looked_at, report }| {
             if taken.as_ref() == Some(action) {
+                *looked_at = true;
                 report.set_state(state);
                 report.ready_replicas = ready_replicas;
                 report.message = clip(message, 1024);
                 report.held.take_if(|_| state == State::Removed);
             }
         });
+        self.progressed.notify_one();
+    }
+
+    /// Waits until the site has said how each application stands.
+    pub(crate) async fn all_looked_at(&self) {
+        while self.entries.lock().values().any(|entry| !entry.looked_at) {
+            self.progressed.notified().await;
+        }
     }
 
     pub(super) fn decline(&self, app: &AppKey, revision: i64, reason: String) {

@@ -41,6 +41,7 @@ impl<S: Site> Link<S> {
             epoch: self.epoch,
             facts: facts.borrow_and_update().clone(),
             reports: self.site.reports().all(),
+            orders_read: 0,
         };
         let (outbound, queue) = mpsc::channel(1);
         outbound.try_send(hello).ok();
@@ -51,19 +52,24 @@ impl<S: Site> Link<S> {
         tracing::info!(cluster, epoch = first.epoch, "connected");
 
         let site = self.site.clone();
+        let (orders_read, read) = watch::channel(0);
         let listen = async {
             let mut fetches = Fetches::default();
             let mut message = first;
             loop {
                 self.heed_epoch(&message).await?;
+                let count = message.orders.len() as u64;
                 message.orders.into_iter().for_each(|order| fetches.obey(&self.site, &gateway, order));
+                if count > 0 {
+                    orders_read.send_modify(|read| *read += count);
+                }
                 message = receive(&mut inbound, Duration::from_millis(pace.silence_millis)).await?;
             }
         };
         CONNECTED.inc();
         let ended = tokio::select! {
             ended = listen => ended,
-            never = speak(&*site, facts, outbound, Duration::from_millis(pace.heartbeat_millis)) => match never {},
+            never = speak(&*site, facts, read, outbound, Duration::from_millis(pace.heartbeat_millis)) => match never {},
         };
         CONNECTED.dec();
         ended
@@ -99,6 +105,7 @@ async fn receive(inbound: &mut Streaming<HubMessage>, within: Duration) -> Resul
 async fn speak(
     site: &impl Site,
     mut facts: watch::Receiver<Option<Facts>>,
+    mut orders_read: watch::Receiver<u64>,
     outbound: mpsc::Sender<AgentMessage>,
     heartbeat: Duration,
 ) -> Infallible {
@@ -109,9 +116,12 @@ async fn speak(
             sleep(FACTS_SETTLE).await;
         };
         message.reports = tokio::select! {
+            biased;
             reports = site.reports().changes() => reports,
+            Ok(()) = orders_read.changed() => Vec::new(),
             _ = timeout(heartbeat, news) => Vec::new(),
         };
+        message.orders_read = *orders_read.borrow_and_update();
         // They go with any report, so that the hub never hears that pods are ready before it hears of the room they took.
         if facts.has_changed().unwrap_or(false) {
             message.facts = facts.borrow_and_update().clone();
@@ -155,7 +165,9 @@ impl Fetches {
                 Some(bundle) => Ok(Assignment::Run(run, bundle)),
                 None => match newer_revision(&**site, &app, &run) {
                     Some(held) => Err(format!("the cluster holds the newer revision {held}")),
-                    None => return self.fetch(site.clone(), gateway.clone(), app, run),
+                    None if order.bundle.is_empty() => return self.fetch(site.clone(), gateway.clone(), app, run),
+                    // A copy, since it is a slice of the stream's buffer, and would keep all of that.
+                    None => verify(&run.digest, order.bundle.to_vec()).map(|bundle| Assignment::Run(run, bundle)),
                 },
             },
         };
@@ -206,7 +218,7 @@ fn hand_over(site: &impl Site, app: &AppKey, revision: i64, assignment: Result<A
 /// An error has a reason if it is one to report, and none if it is a passing fault of the link.
 async fn download(gateway: &mut Channel, app: &AppKey, digest: &str) -> Result<Bundle, Option<String>> {
     let lasting = |status: tonic::Status| (status.code() == tonic::Code::NotFound).then(|| status.message().to_owned());
-    let expected = digest.parse::<Digest>().map_err(|error| error.to_string())?;
+
     let request = FetchRequest { app: Some(app.clone()), digest: digest.to_owned() };
     let mut chunks = gateway.fetch(request).await.map_err(lasting)?.into_inner();
     let mut packed = Vec::new();
@@ -216,5 +228,10 @@ async fn download(gateway: &mut Channel, app: &AppKey, digest: &str) -> Result<B
             return Err(Some(atoll_proto::BundleError::TooLarge.to_string()));
         }
     }
-    Bundle::verify(expected, packed.into()).map_err(|error| Some(describe(&error)))
+    Ok(verify(digest, packed)?)
+}
+
+fn verify(digest: &str, packed: Vec<u8>) -> Result<Bundle, String> {
+    let expected = digest.parse::<Digest>().map_err(|error| error.to_string())?;
+    Bundle::verify(expected, packed.into()).map_err(|error| describe(&error))
 }

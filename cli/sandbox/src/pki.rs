@@ -8,7 +8,7 @@ use kube::{
     Client, Config,
     config::{KubeConfigOptions, Kubeconfig},
 };
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair};
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa};
 use serde_json::json;
 
 use crate::{
@@ -24,11 +24,11 @@ impl Sandbox {
         let mut authority = CertificateParams::default();
         authority.distinguished_name.push(DnType::CommonName, "Atoll sandbox CA");
         authority.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
-        let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
+        let authority = CertifiedIssuer::self_signed(authority, atoll_service::tls::generate_key()?)?;
         // The API servers serve with it, and etcd both serves with it and knows them by it.
         let mut server = CertificateParams::new(["127.0.0.1".to_owned(), "localhost".to_owned()])?;
         server.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
-        let (server_key, accounts_key) = (KeyPair::generate()?, KeyPair::generate()?);
+        let (server_key, accounts_key) = (atoll_service::tls::generate_key()?, atoll_service::tls::generate_key()?);
         let files = [
             ("ca.crt", authority.pem()),
             ("server.crt", server.signed_by(&server_key, &authority)?.pem()),

@@ -128,8 +128,8 @@ impl Sandbox {
     pub(crate) fn atoll(&self, layout: &Layout, plane: &Plane) -> anyhow::Result<Command> {
         let gateway = format!("127.0.0.1:{}", layout.gateway_port());
         let mut command = match plane.cluster {
-            Some(_) => own_program(role::AGENT)?.flag("namespace", role::AGENT),
-            None => own_program(role::HUB)?
+            Some(_) => product(role::AGENT)?.flag("namespace", role::AGENT),
+            None => product(role::HUB)?
                 .flag("namespace", atoll_api::HUB_NAMESPACE)
                 .flag("gateway-listen", &gateway)
                 .flag("gateway-addresses", &gateway),
@@ -148,6 +148,14 @@ impl Sandbox {
 
     fn file(&self, name: &str) -> String {
         self.state(name).display().to_string()
+    }
+}
+
+/// The hub or the agent: from the folder that `ATOLL_SANDBOX_PROGRAMS` names, or else as this program has them.
+fn product(role: &str) -> std::io::Result<Command> {
+    match std::env::var_os("ATOLL_SANDBOX_PROGRAMS") {
+        Some(folder) => Ok(Command::new(std::path::absolute(folder)?.join(role))),
+        None => own_program(role),
     }
 }
 

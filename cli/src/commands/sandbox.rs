@@ -41,6 +41,9 @@ enum Action {
         /// Leave the new clusters without an agent, to try `atoll join` by hand
         #[arg(long)]
         no_join: bool,
+        /// Start a new sandbox with no cluster at all
+        #[arg(long, conflicts_with_all = ["clusters", "no_join"])]
+        hub_only: bool,
     },
     /// Stop the hub's process, a whole cluster, or its agent
     Stop {
@@ -60,8 +63,8 @@ impl SandboxCommand {
     pub(super) async fn run(self) -> anyhow::Result<Answer> {
         let sandbox = Sandbox::at(self.place.dir.as_deref())?;
         match self.action {
-            Action::Up { mut clusters, no_join } => {
-                if clusters.is_empty() {
+            Action::Up { mut clusters, no_join, hub_only } => {
+                if clusters.is_empty() && !hub_only {
                     clusters = sandbox.clusters()?.map_or_else(default_clusters, Ok)?;
                 }
                 sandbox.up(&Tools::ensure()?, &clusters, !no_join, |step| eprintln!("{step}")).await?;

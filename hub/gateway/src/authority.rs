@@ -44,7 +44,7 @@ pub struct Peer {
 impl Authority {
     /// A new CA's certificate and key, in PEM.
     pub fn generate() -> Result<(String, String), AuthorityError> {
-        let key = KeyPair::generate()?;
+        let key = tls::generate_key()?;
         // A name of its own lets TLS tell "another CA" from "a bad signature".
         let name = format!("Atoll hub {}", &key_digest(&key).hex()[..12]);
         let mut params = params(&name, SystemTime::now() + LIFETIME);
@@ -76,7 +76,7 @@ impl Authority {
     }
 
     pub(crate) fn server_config(&self) -> Result<rustls::ServerConfig, AuthorityError> {
-        let key = KeyPair::generate()?;
+        let key = tls::generate_key()?;
         let mut params = params(GATEWAY_NAME, self.expiry);
         params.subject_alt_names = vec![rcgen::SanType::DnsName(GATEWAY_NAME.try_into()?)];
         let certificate = self.issue(params, ExtendedKeyUsagePurpose::ServerAuth, &key)?;
@@ -131,7 +131,7 @@ mod tests {
     fn nothing_but_the_key_is_taken_from_a_request() {
         let (certificate, key) = Authority::generate().unwrap();
         let authority = Authority::load(&certificate, &key).unwrap();
-        let key = KeyPair::generate().unwrap();
+        let key = tls::generate_key().unwrap();
         let mut greedy = CertificateParams::new([GATEWAY_NAME.to_owned()]).unwrap();
         greedy.distinguished_name.push(DnType::CommonName, "someone-else");
         greedy.key_usages = vec![KeyUsagePurpose::KeyCertSign];

@@ -6,12 +6,18 @@ use std::{
     sync::Arc,
 };
 
-use atoll_api::{ClusterName, Delivery};
+use atoll_api::{ClusterName, Decision, Delivery};
 use atoll_expr::Resources;
-use atoll_proto::wire::{AgentMessage, AppKey, Facts, Order, Report, State, order::Action};
+use atoll_proto::{
+    Digest,
+    wire::{AgentMessage, AppKey, Facts, Order, Report, State, order::Action},
+};
 use atoll_service::Inbox;
 use parking_lot::Mutex;
-use tokio::{sync::Notify, time::Instant};
+use tokio::{
+    sync::{Notify, watch},
+    time::Instant,
+};
 
 use crate::order::Standing;
 
@@ -50,10 +56,19 @@ pub struct Presence {
     pub unclaimed: Vec<AppKey>,
 }
 
+/// An order to send.
+pub(crate) struct Due {
+    pub(crate) order: Order,
+    /// The content that it names, if the agent has not said that it holds that.
+    pub(crate) lacks: Option<Digest>,
+}
+
+/// There is an order and a report for each application on each cluster, so clusters share what they can of them.
 #[derive(Default)]
 struct Line {
-    orders: BTreeMap<AppKey, Standing>,
-    reports: BTreeMap<AppKey, Arc<Report>>,
+    orders: BTreeMap<Arc<AppKey>, Arc<Standing>>,
+    /// Without their `app`.
+    reports: BTreeMap<Arc<AppKey>, Arc<Report>>,
     facts: Facts,
     last_heard: Option<Instant>,
     seat: Option<Arc<Seat>>,
@@ -63,7 +78,8 @@ struct Line {
 #[derive(Default)]
 pub(crate) struct Seat {
     /// The applications whose orders it has yet to send.
-    pub(crate) unsent: Inbox<AppKey>,
+    pub(crate) unsent: Inbox<Arc<AppKey>>,
+    pub(crate) orders_read: watch::Sender<u64>,
     pub(crate) replaced: Notify,
 }
 
@@ -76,13 +92,17 @@ impl Fleet {
     /// Follows a change to a stored Delivery. A decision that is gone is no longer sent, which orders nothing.
     pub fn follow(&self, old: Option<&Delivery>, new: Option<&Delivery>) {
         let Some(delivery) = new.or(old) else { return };
-        let app = AppKey::new(delivery.metadata.namespace.clone().unwrap_or_default(), &delivery.spec.application);
+        let app =
+            Arc::new(AppKey::new(delivery.metadata.namespace.clone().unwrap_or_default(), &delivery.spec.application));
         let mut next: BTreeMap<_, _> =
             old.iter().flat_map(|old| &old.spec.clusters).map(|decision| (&decision.name, None)).collect();
-        next.extend(
-            new.iter()
-                .flat_map(|new| new.spec.clusters.iter().map(|decision| (&decision.name, Standing::of(new, decision)))),
-        );
+        let alike = |a: &Decision, b: &Decision| {
+            (a.revision, &a.tailoring, &a.removal) == (b.revision, &b.tailoring, &b.removal)
+        };
+        for run in new.iter().flat_map(|new| new.spec.clusters.chunk_by(alike)) {
+            let order = Standing::of(delivery, &run[0]).map(Arc::new);
+            next.extend(run.iter().map(|decision| (&decision.name, order.clone())));
+        }
         let mut lines = self.lines.lock();
         for (cluster, order) in next {
             let line = lines.entry(cluster.clone()).or_default();
@@ -91,7 +111,7 @@ impl Fleet {
             }
             let was_unclaimed = line.is_unclaimed(&app);
             // A removal that is taken back may have been carried out, so what the agent said before it no longer counts.
-            let is_removal = |order: &Standing| !matches!(order.action, Action::Run(_));
+            let is_removal = |order: &Arc<Standing>| !matches!(order.action, Action::Run(_));
             if line.orders.get(&app).is_some_and(is_removal) && order.as_ref().is_some_and(|order| !is_removal(order)) {
                 line.reports.remove(&app);
             }
@@ -111,7 +131,7 @@ impl Fleet {
         &self,
         app: &AppKey,
         clusters: impl IntoIterator<Item = &'a ClusterName>,
-    ) -> BTreeMap<ClusterName, Heard> {
+    ) -> Vec<(ClusterName, Heard)> {
         let lines = self.lines.lock();
         let heard = |cluster| match lines.get(cluster).filter(|line: &&Line| line.last_heard.is_some()) {
             Some(line) => line
@@ -132,8 +152,17 @@ impl Fleet {
             connected: line.seat.is_some(),
             last_heard: line.last_heard?,
             facts: line.facts.clone(),
-            unclaimed: line.reports.keys().filter(|app| line.is_unclaimed(app)).cloned().collect(),
+            unclaimed: line.reports.keys().filter(|app| line.is_unclaimed(app)).map(|app| AppKey::clone(app)).collect(),
         })
+    }
+
+    /// The applications that have an order on any of some clusters.
+    pub fn ordered_on<'a>(&self, clusters: impl Iterator<Item = &'a str>) -> BTreeSet<Arc<AppKey>> {
+        let mut apps = BTreeSet::new();
+        for cluster in clusters {
+            apps.extend(self.lines.lock().get(cluster).into_iter().flat_map(|line| line.orders.keys().cloned()));
+        }
+        apps
     }
 
     /// For each cluster, what its agent last reported as allocatable and free. That is fresher than its status.
@@ -154,8 +183,11 @@ impl Fleet {
         line.seat.replace(seat.clone()).iter().for_each(|former| former.replaced.notify_one());
         line.last_heard = Some(Instant::now());
         line.facts = hello.facts.unwrap_or_default();
-        line.reports =
-            hello.reports.into_iter().filter_map(|report| Some((report.app.clone()?, Arc::new(report)))).collect();
+        line.reports = hello
+            .reports
+            .into_iter()
+            .filter_map(|mut report| Some((line.key(report.app.take()?), Arc::new(report))))
+            .collect();
         for (app, order) in &line.orders {
             if line.reports.get(app).is_none_or(|report| !report.answers(&order.action)) {
                 seat.unsent.post(app.clone());
@@ -170,9 +202,10 @@ impl Fleet {
         let mut lines = self.lines.lock();
         let Some(line) = lines.get_mut(cluster).filter(|line| line.is_seated(seat)) else { return };
         line.last_heard = Some(Instant::now());
+        seat.orders_read.send_if_modified(|read| std::mem::replace(read, message.orders_read) != message.orders_read);
         let mut changed = message.facts.map(|facts| line.facts = facts).is_some();
-        for report in message.reports {
-            let Some(app) = report.app.clone() else { continue };
+        for mut report in message.reports {
+            let Some(app) = report.app.take().map(|app| line.key(app)) else { continue };
             let was_unclaimed = line.is_unclaimed(&app);
             if line.orders.contains_key(&app) || line.reports.contains_key(&app) || line.reports.len() < MAX_REPORTS {
                 line.reports.insert(app.clone(), Arc::new(report));
@@ -193,15 +226,23 @@ impl Fleet {
         }
     }
 
-    pub(crate) fn orders(&self, cluster: &ClusterName, apps: BTreeSet<AppKey>) -> Vec<Order> {
-        let lines = self.lines.lock();
-        apps.into_iter().filter_map(|app| lines.get(cluster)?.orders.get(&app)?.order(app)).collect()
+    pub(crate) fn orders(&self, cluster: &ClusterName, apps: impl Iterator<Item = Arc<AppKey>>) -> Vec<Due> {
+        let due = |app: Arc<AppKey>| {
+            let lines = self.lines.lock();
+            let line = lines.get(cluster)?;
+            let standing = line.orders.get(&app)?;
+            let running = line.reports.get(&app).filter(|report| report.state() != State::Removing);
+            let held = running.and_then(|report| report.held.as_ref()).map(|run| &*run.digest);
+            let lacks = standing.digest().filter(|digest| held != Some(digest)).and_then(|digest| digest.parse().ok());
+            Some(Due { order: standing.order(&app)?, lacks })
+        };
+        apps.filter_map(due).collect()
     }
 
     pub(crate) fn may_fetch(&self, cluster: &ClusterName, app: &AppKey, digest: &str) -> bool {
         let lines = self.lines.lock();
         let order = lines.get(cluster).and_then(|line| line.orders.get(app));
-        matches!(order, Some(Standing { action: Action::Run(run), withheld: false }) if run.digest == digest)
+        order.is_some_and(|order| !order.withheld && order.digest() == Some(digest))
     }
 }
 
@@ -209,6 +250,10 @@ impl Fleet {
 const MAX_REPORTS: usize = 10_000;
 
 impl Line {
+    fn key(&self, app: AppKey) -> Arc<AppKey> {
+        self.orders.get_key_value(&app).map_or_else(|| Arc::new(app), |(shared, _)| shared.clone())
+    }
+
     fn is_seated(&self, seat: &Arc<Seat>) -> bool {
         self.seat.as_ref().is_some_and(|current| Arc::ptr_eq(current, seat))
     }

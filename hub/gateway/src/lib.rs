@@ -20,6 +20,7 @@ use atoll_proto::{
 };
 pub use authority::{Authority, AuthorityError, Peer};
 pub use fleet::{Fleet, Heard, News, Presence};
+pub use listener::listen;
 use tokio::net::TcpListener;
 
 /// An agent's first message has a report for each of its applications.
@@ -33,6 +34,9 @@ pub trait Registry: Send + Sync + 'static {
     fn recognise(&self, peer: &Peer) -> Result<(), Refusal>;
 
     fn content(&self, digest: Digest) -> impl Future<Output = Result<Bundle, Refusal>> + Send;
+
+    /// The content, if it is in memory. It must not block.
+    fn content_at_hand(&self, digest: Digest) -> Option<Bundle>;
 
     /// The epoch that this hub's messages carry.
     fn epoch(&self) -> i64;
@@ -68,6 +72,8 @@ pub enum Refusal {
 pub struct Pace {
     pub heartbeat: Duration,
     pub silence: Duration,
+    /// On average. It turns a fleet that comes back at once into a steady stream.
+    pub between_connections: Duration,
 }
 
 /// Serves agents until the listener fails.
@@ -78,7 +84,7 @@ pub async fn serve(
     registry: Arc<impl Registry>,
     pace: Pace,
 ) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
-    let connections = listener::accept(listener, authority.server_config()?);
+    let connections = listener::accept(listener, authority.server_config()?, pace.between_connections);
     let service = GatewayServer::new(service::Service { authority, fleet, registry, pace });
     let server = tonic::transport::Server::builder()
         .max_concurrent_streams(64)

@@ -1,12 +1,14 @@
-//! Accepting connections. Each handshake runs by itself, so one that stalls holds up no other.
+//! Accepting connections. Each handshake runs by itself, so one that stalls holds up no other. In a storm, connections
+//! wait in the kernel's backlog, where they cost the hub nothing.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{convert::Infallible, io, net::SocketAddr, sync::Arc, time::Duration};
 
+use atoll_service::Throttle;
 use futures::Stream;
 use tokio::{
-    net::{TcpListener, TcpStream},
+    net::{TcpListener, TcpSocket, TcpStream},
     sync::mpsc,
-    time::{sleep, timeout},
+    time::{Instant, sleep, timeout},
 };
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
 use tokio_stream::wrappers::ReceiverStream;
@@ -15,14 +17,31 @@ use crate::service::REFUSALS;
 
 const HANDSHAKE_WITHIN: Duration = Duration::from_secs(15);
 
+/// What this much time allows may come at once.
+const BURST: Duration = Duration::from_millis(100);
+/// The kernel lowers it to `net.core.somaxconn`.
+const BACKLOG: u32 = 65_535;
+
+pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
 pub(crate) fn accept(
     listener: TcpListener,
     tls: rustls::ServerConfig,
+    between: Duration,
 ) -> impl Stream<Item = Result<TlsStream<TcpStream>, Infallible>> {
     let acceptor = TlsAcceptor::from(Arc::new(tls));
     let (ready, connections) = mpsc::channel(16);
     tokio::spawn(async move {
+        let mut throttle = Throttle::new(BURST);
         while !ready.is_closed() {
+            if let Some(wait) = Some(throttle.wait(Instant::now())).filter(|wait| !wait.is_zero()) {
+                sleep(wait).await;
+            }
             let (socket, from) = match listener.accept().await {
                 Ok(accepted) => accepted,
                 Err(error) => {
@@ -31,12 +50,13 @@ pub(crate) fn accept(
                     continue;
                 }
             };
+            throttle.charge(between, Instant::now());
             let (acceptor, ready) = (acceptor.clone(), ready.clone());
             tokio::spawn(async move {
                 socket.set_nodelay(true).ok();
                 match timeout(HANDSHAKE_WITHIN, acceptor.accept(socket).into_fallible()).await {
                     Ok(Ok(stream)) => drop(ready.send(Ok(stream)).await),
-                    Ok(Err((error, mut socket))) if error.kind() == std::io::ErrorKind::InvalidData => {
+                    Ok(Err((error, mut socket))) if error.kind() == io::ErrorKind::InvalidData => {
                         REFUSALS.with_label_values(&["handshake"]).inc();
                         tracing::warn!(%from, "refused a connection: {error}");
                         // Closing with input unread would reset the connection, and lose the alert that gives the reason.

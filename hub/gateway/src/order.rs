@@ -30,10 +30,19 @@ impl Standing {
         Some(Self { action, withheld: delivery.spec.suspended })
     }
 
-    pub(crate) fn order(&self, app: AppKey) -> Option<Order> {
+    pub(crate) fn digest(&self) -> Option<&str> {
+        if let Action::Run(run) = &self.action { Some(&run.digest) } else { None }
+    }
+
+    pub(crate) fn order(&self, app: &AppKey) -> Option<Order> {
         let is_tailored = matches!(&self.action, Action::Run(run) if run.tailoring.is_some());
         let requires = is_tailored.then(|| Tailoring::CAPABILITY.to_owned()).into_iter().collect();
-        (!self.withheld).then(|| Order { app: Some(app), action: Some(self.action.clone()), requires })
+        (!self.withheld).then(|| Order {
+            app: Some(app.clone()),
+            action: Some(self.action.clone()),
+            requires,
+            ..Order::default()
+        })
     }
 }
 

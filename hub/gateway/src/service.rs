@@ -20,7 +20,8 @@ use crate::{
     session::Session,
 };
 
-const CHUNK_BYTES: usize = 64 << 10;
+/// Each call that is being answered buffers a few.
+const CHUNK_BYTES: usize = 16 << 10;
 
 pub(crate) static REFUSALS: LazyLock<IntCounterVec> = LazyLock::new(|| {
     metrics::counter("atoll_gateway_refusals_total", "Connections and calls that were refused.", &["at"])

@@ -2,13 +2,22 @@
 
 use std::sync::{Arc, LazyLock};
 
-use atoll_proto::wire::{self, AgentMessage, HubMessage};
+use atoll_proto::wire::{self, AgentMessage, HubMessage, Order};
 use atoll_service::metrics::{self, IntGauge};
 use tokio::{sync::mpsc, time::timeout};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Status, Streaming};
 
-use crate::{Fleet, Pace, Peer, Registry, fleet::Seat, service::SENT};
+use crate::{
+    Fleet, Pace, Peer, Registry,
+    fleet::{Due, Seat},
+    service::SENT,
+};
+
+/// With these two, a message is small enough not to hold up the next heartbeat on a slow link.
+const MAX_ORDERS: usize = 128;
+/// Bundles that fit go along with their orders, which saves the agent a call for each.
+const MAX_ENCLOSED_BYTES: usize = 16 << 10;
 
 static CONNECTED: LazyLock<IntGauge> =
     LazyLock::new(|| metrics::gauge("atoll_gateway_agents", "Agents that are connected."));
@@ -28,7 +37,6 @@ impl<R: Registry> Session<R> {
         hello: AgentMessage,
         inbound: Streaming<AgentMessage>,
     ) -> ReceiverStream<Result<HubMessage, Status>> {
-        // Orders are looked up only when there is room to send them, so a slow agent gets just the latest.
         let (outbound, queue) = mpsc::channel(1);
         let seat = self.fleet.seat(&self.peer.cluster, hello);
         tokio::spawn(async move {
@@ -68,18 +76,41 @@ impl<R: Registry> Session<R> {
             heartbeat_millis: millis(self.pace.heartbeat),
             silence_millis: millis(self.pace.silence),
         });
+        let (mut read, mut sent) = (seat.orders_read.subscribe(), 0);
         while let Ok(slot) = outbound.reserve().await {
-            let unsent = match pace {
-                Some(_) => Default::default(),
-                None => timeout(self.pace.heartbeat, seat.unsent.take()).await.unwrap_or_default(),
+            // Orders are looked up only when the agent has read the last ones, so a slow one gets just the latest.
+            let mut next = async || {
+                read.wait_for(|read| *read >= sent).await.map(drop).ok();
+                seat.unsent.take().await
             };
+            let mut unsent = match pace {
+                Some(_) => Default::default(),
+                None => timeout(self.pace.heartbeat, next()).await.unwrap_or_default(),
+            }
+            .into_iter();
             if let Err(refusal) = self.registry.recognise(&self.peer) {
                 return refusal.into();
             }
-            let orders = self.fleet.orders(&self.peer.cluster, unsent);
+            let orders = self.enclose(self.fleet.orders(&self.peer.cluster, unsent.by_ref().take(MAX_ORDERS)));
+            seat.unsent.post_all(unsent);
+            sent += orders.len() as u64;
             SENT.with_label_values(&["order"]).inc_by(orders.len() as u64);
             slot.send(Ok(HubMessage { epoch: self.registry.epoch(), pace: pace.take(), orders }));
         }
         Status::cancelled("the connection closed")
+    }
+
+    fn enclose(&self, orders: Vec<Due>) -> Vec<Order> {
+        let mut room = MAX_ENCLOSED_BYTES;
+        let with_bundle = |Due { mut order, lacks }| {
+            if let Some(bundle) = lacks.and_then(|digest| self.registry.content_at_hand(digest))
+                && let Some(left) = room.checked_sub(bundle.packed().len())
+            {
+                (order.bundle, room) = (bundle.packed().clone(), left);
+                SENT.with_label_values(&["bundle"]).inc();
+            }
+            order
+        };
+        orders.into_iter().map(with_bundle).collect()
     }
 }

@@ -130,6 +130,11 @@ impl<'a> Rules<'a> {
         Ok(self.tiers[0].test(cluster)?.is_ok())
     }
 
+    /// Whether `match` or a fallback has it. A change to any other cluster moves nothing.
+    pub fn can_choose(&self, cluster: &Cluster) -> Result<bool, Flaw> {
+        self.tiers.iter().try_fold(false, |found, tier| Ok(found || tier.test(cluster)?.is_ok()))
+    }
+
     pub fn tolerates(&self, taint: &Taint) -> bool {
         self.spec.tolerations.iter().any(|toleration| toleration.covers(taint))
     }

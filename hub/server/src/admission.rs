@@ -1,9 +1,15 @@
-//! Judging a cluster that asks to join.
+//! Judging the clusters that ask to join.
+//!
+//! One task judges them all, so that two cannot take one name or a token's last use. It takes all that wait at once, and
+//! spends their uses of a token in one write.
+
+use std::{collections::BTreeMap, sync::Arc};
 
 use atoll_api::{Cluster, ClusterName, ClusterSpec, JoinToken};
 use atoll_gateway::{Applicant, Refusal};
 use atoll_proto::wire::Topology;
-use atoll_service::describe;
+use atoll_service::{describe, sample};
+use futures::{StreamExt, stream};
 use k8s_openapi::jiff::Timestamp;
 use kube::{
     Api, Resource, ResourceExt,
@@ -11,40 +17,135 @@ use kube::{
     runtime::events::EventType,
 };
 use serde_json::json;
+use tokio::sync::{Mutex, mpsc, oneshot};
 use wildmatch::WildMatch;
 
-use crate::{cache::Key, hub::Hub, invitation::Invitation, status};
+use crate::{cache::Key, hub::Hub, invitation::Invitation};
 
-/// The use is spent before the Cluster is written, so a crash between the two cannot leave a token with a use too many.
-/// The same key may then come again without spending another.
+/// About as many as get in before an agent stops waiting. Any more are told to come back later, which costs both ends
+/// another handshake.
+const MAX_WAITING: usize = 8192;
+const BATCH: usize = 64;
+const CONCURRENT_WRITES: usize = 4;
+
+type Answer = oneshot::Sender<Result<ClusterName, Refusal>>;
+
+pub(crate) struct Admissions {
+    sender: mpsc::Sender<(Applicant, Answer)>,
+    waiting: Mutex<mpsc::Receiver<(Applicant, Answer)>>,
+}
+
+/// An applicant that may join, once that is written.
+struct Entrant {
+    name: ClusterName,
+    declared: Option<Arc<Cluster>>,
+    applicant: Applicant,
+    answer: Answer,
+}
+
+impl Admissions {
+    pub(crate) fn new() -> Self {
+        let (sender, waiting) = mpsc::channel(MAX_WAITING);
+        Self { sender, waiting: Mutex::new(waiting) }
+    }
+}
+
 pub(crate) async fn admit(hub: &Hub, applicant: Applicant) -> Result<ClusterName, Refusal> {
+    // Without a token, nobody takes up a place in the queue.
+    open(hub, &applicant)?;
+    let (answer, answered) = oneshot::channel();
+    hub.admissions.sender.try_send((applicant, answer)).map_err(|_| busy())?;
+    answered.await.map_err(|_| busy())?
+}
+
+pub(crate) async fn run(hub: Arc<Hub>) -> anyhow::Result<()> {
+    let (mut waiting, mut batch) = (hub.admissions.waiting.lock().await, Vec::new());
+    while waiting.recv_many(&mut batch, BATCH).await > 0 {
+        let mut by_token = BTreeMap::<_, Vec<_>>::new();
+        for (applicant, answer) in batch.drain(..).filter(|(_, answer)| !answer.is_closed()) {
+            by_token
+                .entry((applicant.token_name.clone(), applicant.token_secret.clone()))
+                .or_default()
+                .push((applicant, answer));
+        }
+        for applicants in by_token.into_values() {
+            admit_together(&hub, applicants).await;
+        }
+    }
+    anyhow::bail!("the queue of joins closed")
+}
+
+/// All of them have shown the same token.
+///
+/// The uses are spent before the Clusters are written, so a crash between the two cannot leave a token with a use too
+/// many. The same keys may then come again without spending another.
+async fn admit_together(hub: &Hub, applicants: Vec<(Applicant, Answer)>) {
+    let (token, mut invitation) = match open(hub, &applicants[0].0) {
+        Ok(opened) => opened,
+        Err(refusal) => return refuse(applicants.into_iter().map(|(_, answer)| answer), &refusal),
+    };
+    invitation.paid.retain(|key| hub.roster.read().name_of(key).is_none());
+    let (uses, mut entrants) = (invitation.uses, Vec::<Entrant>::new());
+    for (applicant, answer) in applicants {
+        match judge(hub, &token, &invitation, &applicant) {
+            Ok((name, _))
+                if entrants.iter().any(|other| other.name == name || other.applicant.key == applicant.key) =>
+            {
+                drop(answer.send(Err(busy())))
+            }
+            Ok((name, declared)) if declared.as_ref().is_none_or(|cluster| cluster.agent_key().is_none()) => {
+                invitation.charge(applicant.key);
+                entrants.push(Entrant { name, declared, applicant, answer });
+            }
+            verdict => drop(answer.send(verdict.map(|(name, _)| name))),
+        }
+    }
+    if invitation.uses > uses
+        && let Err(error) = invitation.store_uses(hub).await
+    {
+        return refuse(entrants.into_iter().map(|entrant| entrant.answer), &unrecorded(&error));
+    }
+    let enrolments = stream::iter(entrants).map(|entrant| enrol(hub, &token, entrant)).buffered(CONCURRENT_WRITES);
+    let names: Vec<_> = enrolments.filter_map(std::future::ready).collect().await;
+    if !names.is_empty() {
+        hub.events.announce(
+            token.object_ref(&()),
+            EventType::Normal,
+            "Joined",
+            &format!("{} joined", sample(names, ", ")),
+        );
+    }
+}
+
+fn open(hub: &Hub, applicant: &Applicant) -> Result<(Arc<JoinToken>, Invitation), Refusal> {
     let caches = hub.tokens.health().and(hub.invitations.health()).and(hub.clusters.health());
     caches.map_err(|trouble| Refusal::Unavailable(trouble.to_string()))?;
-    let unavailable =
-        |error: kube::Error| Refusal::Unavailable(format!("the hub cannot record the join: {}", describe(&error)));
-    let _turn = hub.admitting.lock().await;
-
     let token = hub.tokens.get(&Key::global(&applicant.token_name)).and_then(Result::ok);
     let token = token.filter(|token| token.metadata.deletion_timestamp.is_none());
     let invitation =
         Invitation::find(hub, &applicant.token_name).filter(|found| found.is_opened_by(&applicant.token_secret));
-    let (token, invitation) =
-        token.zip(invitation).ok_or_else(|| deny("the join token is wrong, or has been deleted"))?;
+    token.zip(invitation).ok_or_else(|| deny("the join token is wrong, or has been deleted"))
+}
 
-    let name = chosen_name(&token, applicant.name.as_deref())?;
-    let key = applicant.key.to_string();
+/// The name that the applicant may have, and the Cluster of that name: one that has no key, or has the applicant's.
+fn judge(
+    hub: &Hub,
+    token: &JoinToken,
+    invitation: &Invitation,
+    applicant: &Applicant,
+) -> Result<(ClusterName, Option<Arc<Cluster>>), Refusal> {
+    let name = chosen_name(token, applicant.name.as_deref())?;
     let declared = hub.clusters.get(&Key::global(name.as_str())).transpose();
     let declared = declared.map_err(|_| Refusal::Unavailable(format!("the hub cannot read the Cluster {name}")))?;
     let joined_key = declared.as_ref().and_then(|cluster| cluster.agent_key());
-    if joined_key == Some(&key) {
-        return Ok(name);
+    if joined_key == Some(&applicant.key.to_string()) {
+        return Ok((name, declared));
     }
-    let paid = invitation.last_key == Some(applicant.key);
-    if !paid && invitation.uses >= token.spec.max_uses {
+    if !invitation.paid.contains(&applicant.key) && invitation.uses >= token.spec.max_uses {
         return Err(deny("the join token is spent"));
     }
-    if Timestamp::now() >= invitation.expiry(&token) {
-        return Err(deny(&format!("the join token expired at {:.0}", invitation.expiry(&token))));
+    if Timestamp::now() >= invitation.expiry(token) {
+        return Err(deny(&format!("the join token expired at {:.0}", invitation.expiry(token))));
     }
     if joined_key.is_some() {
         return Err(Refusal::Denied(format!(
@@ -52,14 +153,16 @@ pub(crate) async fn admit(hub: &Hub, applicant: Applicant) -> Result<ClusterName
             Cluster::KEY_ANNOTATION
         )));
     }
-    if let Some(twin) = hub.clusters.all().into_iter().flatten().find(|cluster| cluster.agent_key() == Some(&key)) {
-        return Err(Refusal::Denied(format!("this cluster has already joined as {}", twin.name_any())));
+    match hub.roster.read().name_of(&applicant.key) {
+        Some(twin) => Err(Refusal::Denied(format!("this cluster has already joined as {twin}"))),
+        None => Ok((name, declared)),
     }
-    if !paid {
-        invitation.spend(hub, applicant.key).await.map_err(unavailable)?;
-    }
+}
 
-    let clusters = Api::<Cluster>::all(hub.client.clone());
+/// Writes the key on the entrant's Cluster, and answers. Gives its name if it has joined.
+async fn enrol(hub: &Hub, token: &JoinToken, entrant: Entrant) -> Option<ClusterName> {
+    let Entrant { name, declared, applicant, answer } = entrant;
+    let (clusters, key) = (Api::<Cluster>::all(hub.client.clone()), applicant.key.to_string());
     let written = match declared {
         Some(declared) => {
             let patch = json!({"metadata": {"resourceVersion": declared.resource_version(), "annotations": {Cluster::KEY_ANNOTATION: key}}});
@@ -73,15 +176,21 @@ pub(crate) async fn admit(hub: &Hub, applicant: Applicant) -> Result<ClusterName
             clusters.create(&PostParams::default(), &cluster).await
         }
     };
-    let cluster = hub.clusters.note(written.map_err(unavailable)?);
-    status::announce(
-        hub,
-        cluster.object_ref(&()),
-        EventType::Normal,
-        "Joined",
-        &format!("joined with the token {}", token.name_any()),
-    );
-    Ok(name)
+    let outcome = written.map(|cluster| hub.clusters.note(cluster)).map(|_| name).map_err(|error| unrecorded(&error));
+    answer.send(outcome.clone()).ok();
+    outcome.ok().inspect(|name| tracing::info!(cluster = %name, token = token.name_any(), "joined"))
+}
+
+fn refuse(answers: impl Iterator<Item = Answer>, refusal: &Refusal) {
+    answers.for_each(|answer| drop(answer.send(Err(refusal.clone()))));
+}
+
+fn busy() -> Refusal {
+    Refusal::Unavailable("the hub is busy with other joins".to_owned())
+}
+
+fn unrecorded(error: &kube::Error) -> Refusal {
+    Refusal::Unavailable(format!("the hub cannot record the join: {}", describe(error)))
 }
 
 fn deny(why: &str) -> Refusal {

@@ -15,12 +15,9 @@ use atoll_proto::wire::AppKey;
 use atoll_service::{Change, Watermark, follow};
 use kube::{
     Api, Resource,
-    api::{ObjectMeta, PartialObjectMeta},
+    api::ObjectMeta,
     core::{DeserializeGuard, error_boundary::InvalidObject},
-    runtime::{
-        reflector::{Store, store::Writer},
-        watcher::{self, Event},
-    },
+    runtime::watcher,
 };
 use parking_lot::{Mutex, RwLock};
 use serde::de::DeserializeOwned;
@@ -63,9 +60,8 @@ pub(crate) enum Unreadable {
 
 pub(crate) struct Cache<K: Kind> {
     state: RwLock<State<K>>,
-    /// Held over a change and its trigger, so that triggers come in the order of the changes. It holds the names
-    /// alone, for kube's controller.
-    names: Mutex<Writer<PartialObjectMeta<K>>>,
+    /// Held over a change and its trigger, so that triggers come in the order of the changes.
+    changing: Mutex<()>,
     hub: Weak<Hub>,
     trigger: fn(&Hub, Edit<'_, K>),
 }
@@ -80,8 +76,6 @@ struct State<K> {
 
 impl<K: Kind> Cache<K> {
     pub(crate) fn new(hub: &Weak<Hub>, trigger: fn(&Hub, Edit<'_, K>)) -> Self {
-        let mut names = Writer::default();
-        names.apply_watcher_event(&Event::InitDone);
         let state = State {
             objects: BTreeMap::new(),
             watched: Watermark::default(),
@@ -89,7 +83,7 @@ impl<K: Kind> Cache<K> {
             failing_since: None,
             trouble: None,
         };
-        Self { state: RwLock::new(state), names: Mutex::new(names), hub: hub.clone(), trigger }
+        Self { state: RwLock::new(state), changing: Mutex::default(), hub: hub.clone(), trigger }
     }
 
     /// Keeps the cache current, and calls `health_changed` when what [`Self::health`] says does.
@@ -153,20 +147,17 @@ impl<K: Kind> Cache<K> {
     /// Takes in what the API server has just answered, unless the watch has already brought something later.
     pub(crate) fn note(&self, object: K) -> Arc<K> {
         let object = trim(object);
-        let mut names = self.names.lock();
+        let _turn = self.changing.lock();
         if Watermark::of(object.meta()) > self.state.read().watched {
-            self.put(&mut names, Ok(object.clone()));
+            self.put(Ok(object.clone()));
         }
         object
     }
 
     /// Drops an object that the hub has just deleted. The watch may yet bring an older version, and then the deletion.
     pub(crate) fn note_deleted(&self, key: &Key) {
-        self.set(&mut self.names.lock(), key, None);
-    }
-
-    pub(crate) fn names(&self) -> Store<PartialObjectMeta<K>> {
-        self.names.lock().as_reader()
+        let _turn = self.changing.lock();
+        self.set(key, None);
     }
 
     fn loaded_in(&self, state: &State<K>) -> Result<(), Unreadable> {
@@ -174,18 +165,18 @@ impl<K: Kind> Cache<K> {
     }
 
     fn take(&self, change: Change<Entry<K>>) {
-        let mut names = self.names.lock();
+        let _turn = self.changing.lock();
         match change {
             Change::Listed(entries) => {
                 let watched = entries.iter().map(mark).max().unwrap_or_default();
                 let listed: BTreeMap<_, _> =
                     entries.into_iter().map(|entry| (Key::of(metadata(&entry)), entry)).collect();
                 for gone in self.keys().iter().filter(|key| !listed.contains_key(key)) {
-                    self.set(&mut names, gone, None);
+                    self.set(gone, None);
                 }
                 for (key, entry) in listed {
                     if self.get(&key).is_none_or(|known| mark(&known) != mark(&entry)) {
-                        self.set(&mut names, &key, Some(entry));
+                        self.set(&key, Some(entry));
                     }
                 }
                 let mut state = self.state.write();
@@ -193,13 +184,13 @@ impl<K: Kind> Cache<K> {
             }
             Change::Applied(entry) => {
                 self.state.write().watched = mark(&entry);
-                self.put(&mut names, entry);
+                self.put(entry);
             }
             Change::Deleted(entry) => {
                 self.state.write().watched = mark(&entry);
                 let key = Key::of(metadata(&entry));
                 if self.get(&key).is_some_and(|known| mark(&known) <= mark(&entry)) {
-                    self.set(&mut names, &key, None);
+                    self.set(&key, None);
                 }
             }
             Change::Failed(why) => {
@@ -212,24 +203,18 @@ impl<K: Kind> Cache<K> {
         }
     }
 
-    fn put(&self, names: &mut Writer<PartialObjectMeta<K>>, entry: Entry<K>) {
+    fn put(&self, entry: Entry<K>) {
         let key = Key::of(metadata(&entry));
         if self.get(&key).is_none_or(|known| mark(&known) < mark(&entry)) {
-            self.set(names, &key, Some(entry));
+            self.set(&key, Some(entry));
         }
     }
 
-    fn set(&self, names: &mut Writer<PartialObjectMeta<K>>, key: &Key, new: Option<Entry<K>>) {
-        let stub = || PartialObjectMeta { types: None, metadata: key.metadata(), _phantom: std::marker::PhantomData };
+    fn set(&self, key: &Key, new: Option<Entry<K>>) {
         let old = match &new {
             Some(entry) => self.state.write().objects.insert(key.clone(), entry.clone()),
             None => self.state.write().objects.remove(key),
         };
-        match (&old, &new) {
-            (None, Some(_)) => names.apply_watcher_event(&Event::Apply(stub())),
-            (_, None) => names.apply_watcher_event(&Event::Delete(stub())),
-            _ => {}
-        }
         if let Some(hub) = self.hub.upgrade() {
             (self.trigger)(&hub, Edit { key, old: decoded(&old), new: decoded(&new) });
         }

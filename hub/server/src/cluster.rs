@@ -15,12 +15,13 @@ use crate::{controller::Outcome, hub::Hub, status};
 const MAX_UNCLAIMED: usize = 50;
 
 pub(crate) async fn reconcile(hub: Arc<Hub>, cluster: Arc<Cluster>) -> Outcome {
+    let Some(settled_at) = hub.settled_at.get() else { return Ok(None) };
     let presence = hub.fleet.presence(&cluster.name_any().parse()?);
     // A stream that ends is usually back in a moment, and a hub that has just started has heard from nobody.
     let patience = match &presence {
         Some(presence) if presence.connected => None,
         Some(presence) => hub.settings.silent_after.checked_sub(presence.last_heard.elapsed()),
-        None => hub.settings.grace.checked_sub(hub.started.elapsed()),
+        None => settled_at.duration_since(Timestamp::now()).try_into().ok(),
     };
     let verdict = match &presence {
         _ if cluster.agent_key().is_none() => Standing::Idle

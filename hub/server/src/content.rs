@@ -1,23 +1,30 @@
 //! Revisions' bundles: stored once for all applications, and kept in memory while agents are fetching them.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::{
+    collections::{BTreeSet, HashMap, VecDeque},
+    sync::{Arc, Weak},
+};
 
 use atoll_proto::{Bundle, Digest, Shelf, ShelfError};
 use kube::Client;
 use parking_lot::Mutex;
-use tokio::sync::RwLock;
+use tokio::sync::{RwLock, Semaphore};
 
-use crate::{cache::Key, hub::Hub};
+use crate::{cache::Key, hub::Hub, queue::Lane};
 
 pub(crate) const SHELF: &str = "atoll-content";
-/// The latest bundle is kept even if it is larger.
+/// The latest bundle is kept even if it is larger, and so is one that is being sent, which costs nothing more.
 const RECENT_BYTES: usize = 16 << 20;
+
+const RECENT_COUNT: usize = 2048;
+const CONCURRENT_READS: usize = 4;
 
 pub(crate) struct Contents {
     shelf: Shelf,
     recent: Mutex<VecDeque<Bundle>>,
-    /// Held while one is read, so that a thousand agents asking at once cost one read.
-    reading: tokio::sync::Mutex<()>,
+    /// Those being read, so that a thousand agents asking at once cost one read, and a large read holds up no other.
+    reading: Mutex<HashMap<Digest, Weak<tokio::sync::Mutex<()>>>>,
+    reads: Semaphore,
     /// Those whose Secrets are all there and do not add up.
     damaged: Mutex<BTreeSet<Digest>>,
     /// Read-held from finding content to naming it in a Revision, and write-held by the collector.
@@ -30,25 +37,38 @@ impl Contents {
         Self {
             shelf,
             recent: Mutex::default(),
-            reading: Default::default(),
+            reading: Mutex::default(),
+            reads: Semaphore::new(CONCURRENT_READS),
             damaged: Mutex::default(),
             in_use: RwLock::default(),
         }
     }
 
-    fn recall(&self, digest: Digest) -> Option<Bundle> {
+    fn reader(&self, digest: Digest) -> Arc<tokio::sync::Mutex<()>> {
+        let mut reading = self.reading.lock();
+        reading.retain(|_, reader| reader.strong_count() > 0);
+        reading.get(&digest).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let reader = Arc::default();
+            reading.insert(digest, Arc::downgrade(&reader));
+            reader
+        })
+    }
+
+    pub(crate) fn recall(&self, digest: Digest) -> Option<Bundle> {
         self.recent.lock().iter().find(|bundle| bundle.digest() == digest).cloned()
     }
 
     fn remember(&self, bundle: &Bundle) {
         let mut recent = self.recent.lock();
         recent.retain(|known| known.digest() != bundle.digest());
-        let mut bytes = bundle.packed().len();
+        let mut bytes = 0;
         recent.retain(|known| {
-            bytes += known.packed().len();
-            bytes <= RECENT_BYTES
+            let is_being_sent = !known.packed().is_unique();
+            let fits = bytes + known.packed().len() <= RECENT_BYTES;
+            bytes += known.packed().len() * usize::from(fits && !is_being_sent);
+            fits || is_being_sent
         });
-        recent.truncate(255);
+        recent.truncate(RECENT_COUNT - 1);
         recent.push_front(bundle.clone());
     }
 }
@@ -74,10 +94,14 @@ pub(crate) async fn load(hub: &Hub, digest: Digest) -> Result<Bundle, ShelfError
     if let Some(bundle) = contents.recall(digest) {
         return Ok(bundle);
     }
-    let _turn = contents.reading.lock().await;
+    let reader = contents.reader(digest);
+    let _turn = reader.lock().await;
     let read = match contents.recall(digest) {
         Some(bundle) => return Ok(bundle),
-        None => contents.shelf.get(digest).await,
+        None => {
+            let _permit = contents.reads.acquire().await;
+            contents.shelf.get(digest).await
+        }
     };
     match &read {
         Ok(bundle) => {
@@ -86,7 +110,7 @@ pub(crate) async fn load(hub: &Hub, digest: Digest) -> Result<Bundle, ShelfError
         }
         // Its application stores it again, from its sources.
         Err(ShelfError::Damaged(_)) if contents.damaged.lock().insert(digest) => {
-            hub.queues.applications.post_all(hub.applications.keys())
+            hub.queues.applications.post(Lane::Routine, hub.applications.keys())
         }
         Err(_) => {}
     }

@@ -2,38 +2,34 @@
 
 use std::{
     collections::HashMap,
-    convert::Infallible,
     sync::{Arc, LazyLock},
     time::Duration,
 };
 
 use atoll_service::{
-    Backoff, Inbox, describe,
+    Backoff, describe,
     metrics::{self, IntCounterVec},
     tolerate,
 };
-use futures::StreamExt;
+
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{
     Api, ResourceExt,
-    api::{PartialObjectMeta, Patch, PatchParams},
+    api::{Patch, PatchParams},
     core::{Request, Status},
-    runtime::{
-        Controller,
-        controller::{Action, Config},
-        reflector::ObjectRef,
-    },
 };
-use parking_lot::Mutex;
 use serde_json::json;
+use tokio::task::JoinSet;
 
 use crate::{
     cache::{Cache, Key, Kind},
-    hub::Hub,
+    hub::{Hub, Queues},
+    queue::Queue,
     status,
 };
 
-const CONCURRENCY: u16 = 8;
+const CONCURRENCY: usize = 8;
+const RETRY: Backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(30));
 pub(crate) const FINALIZER: &str = "atoll.dev/hub";
 
 static RECONCILES: LazyLock<IntCounterVec> =
@@ -46,51 +42,52 @@ pub(crate) type Outcome = anyhow::Result<Option<Duration>>;
 pub(crate) async fn run<K: Kind, F: Future<Output = Outcome> + Send + 'static>(
     hub: Arc<Hub>,
     cache: fn(&Hub) -> &Cache<K>,
-    queue: Arc<Inbox<Key>>,
+    queue: fn(&Queues) -> &Queue,
     reconcile: fn(Arc<Hub>, Arc<K>) -> F,
 ) -> anyhow::Result<()> {
-    let failures = Arc::new(Mutex::new(HashMap::<Key, Backoff>::new()));
-    let pass = move |name: Arc<PartialObjectMeta<K>>, hub: Arc<Hub>| {
-        let (key, failures) = (Key::of(&name.metadata), failures.clone());
-        async move {
-            let outcome = match cache(&hub).get(&key) {
-                Some(Ok(object)) => reconcile(hub, object).await,
-                Some(Err(invalid)) => status::stall_undecodable::<K>(&hub, &invalid).await.map(|()| None),
-                None => Ok(None),
-            };
-            let mut backoff = failures
-                .lock()
-                .remove(&key)
-                .unwrap_or(Backoff::new(Duration::from_millis(50), Duration::from_secs(30)));
-            let kind = K::kind(&());
-            let (result, again) = match outcome {
-                Ok(again) => ("ok", again),
-                Err(error) => {
-                    let delay = backoff.next_delay();
-                    failures.lock().insert(key.clone(), backoff);
-                    if is_stale(&error) {
-                        ("stale", Some(delay))
-                    } else {
-                        tracing::warn!(%kind, object = %key, "will try again: {}", describe(&*error));
-                        ("error", Some(delay))
-                    }
+    let (mut passes, mut failures, kind) = (JoinSet::new(), HashMap::<Key, Backoff>::new(), K::kind(&()));
+    loop {
+        let (key, outcome): (Key, Outcome) = tokio::select! {
+            Some(ended) = passes.join_next() => ended?,
+            (lane, key) = queue(&hub.queues).next(), if passes.len() < CONCURRENCY => {
+                let hub = hub.clone();
+                passes.spawn(async move {
+                    let outcome = queue(&hub.queues).meter(lane, pass(&hub, cache(&hub), &key, reconcile)).await;
+                    (key, outcome)
+                });
+                continue;
+            }
+        };
+        let mut backoff = failures.remove(&key).unwrap_or(RETRY);
+        let (result, again) = match outcome {
+            Ok(again) => ("ok", again),
+            Err(error) => {
+                let delay = backoff.next_delay();
+                failures.insert(key.clone(), backoff);
+                if is_stale(&error) {
+                    ("stale", Some(delay))
+                } else {
+                    tracing::warn!(%kind, object = %key, "will try again: {}", describe(&*error));
+                    ("error", Some(delay))
                 }
-            };
-            RECONCILES.with_label_values(&[&*kind, result]).inc();
-            Ok::<_, Infallible>(again.map_or_else(Action::await_change, Action::requeue))
-        }
-    };
-    let posted = queue.stream().map(|key| {
-        let reference = ObjectRef::new(&key.name);
-        if key.namespace.is_empty() { reference } else { reference.within(&key.namespace) }
-    });
-    Controller::for_stream(futures::stream::pending(), cache(&hub).names())
-        .with_config(Config::default().concurrency(CONCURRENCY))
-        .reconcile_on(posted)
-        .run(pass, |_, never, _| match *never {}, hub)
-        .for_each(async |_| {})
-        .await;
-    anyhow::bail!("the {} controller stopped", K::kind(&()))
+            }
+        };
+        RECONCILES.with_label_values(&[&*kind, result]).inc();
+        queue(&hub.queues).done(key, again);
+    }
+}
+
+async fn pass<K: Kind, F: Future<Output = Outcome>>(
+    hub: &Arc<Hub>,
+    cache: &Cache<K>,
+    key: &Key,
+    reconcile: fn(Arc<Hub>, Arc<K>) -> F,
+) -> Outcome {
+    match cache.get(key) {
+        Some(Ok(object)) => reconcile(hub.clone(), object).await,
+        Some(Err(invalid)) => status::stall_undecodable::<K>(hub, &invalid).await.map(|()| None),
+        None => Ok(None),
+    }
 }
 
 /// Whether a write failed only because the cache had yet to hear of a change.

@@ -1,21 +1,25 @@
 //! What the controllers share.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
-use atoll_api::{Application, Cluster, ClusterName, Delivery, JoinToken, PlacementPolicy, Plan, Revision};
+use atoll_api::{Application, Cluster, Delivery, JoinToken, PlacementPolicy, Plan, Revision};
 use atoll_gateway::{Authority, Fleet, News};
-use atoll_scheduler::Presence;
-use atoll_service::Inbox;
+
 use k8s_openapi::{api::core::v1::Secret, jiff::Timestamp};
-use kube::{Client, api::PartialObjectMeta, runtime::events::Recorder};
-use tokio::time::Instant;
+use kube::{Client, api::PartialObjectMeta};
+use tokio::sync::SetOnce;
 
 use crate::{
+    admission::Admissions,
     application::{Memos, Promises},
     cache::{Cache, Key, Unreadable},
     content::Contents,
     epoch::Epoch,
+    events::Events,
     options::Settings,
+    queue::{Lane, Queue},
+    ripple::Ripples,
+    roster::Roster,
     triggers,
 };
 
@@ -25,22 +29,20 @@ pub(crate) type SecretMeta = PartialObjectMeta<Secret>;
 pub(crate) struct Hub {
     pub(crate) client: Client,
     pub(crate) settings: Settings,
-    pub(crate) started: Instant,
-    /// When the agents will have had their time to reconnect.
-    pub(crate) settled_at: Timestamp,
+    /// When the agents will have had their time to reconnect. The gateway opens as this is set.
+    pub(crate) settled_at: SetOnce<Timestamp>,
     pub(crate) authority: Arc<Authority>,
     pub(crate) epoch: Epoch,
     pub(crate) fleet: Arc<Fleet>,
-    pub(crate) queues: Queues,
-    pub(crate) events: Recorder,
+    pub(crate) queues: Arc<Queues>,
+    pub(crate) ripples: Ripples,
+    pub(crate) events: Events,
     pub(crate) contents: Contents,
     pub(crate) memos: Memos,
-    /// The Clusters that decode, as the scheduler takes them: read at each change, and not for each decision.
-    pub(crate) roster: parking_lot::RwLock<BTreeMap<ClusterName, (Arc<Cluster>, Presence)>>,
+    pub(crate) roster: parking_lot::RwLock<Roster>,
     /// Held from reading the free room to promising some of it.
     pub(crate) promises: parking_lot::Mutex<Promises>,
-    /// Held while a join is judged, so that two cannot take one name or a token's last use.
-    pub(crate) admitting: tokio::sync::Mutex<()>,
+    pub(crate) admissions: Admissions,
 
     pub(crate) applications: Cache<Application>,
     pub(crate) policies: Cache<PlacementPolicy>,
@@ -56,38 +58,44 @@ pub(crate) struct Hub {
 }
 
 /// What each controller has yet to look at.
-#[derive(Clone, Default)]
 pub(crate) struct Queues {
-    pub(crate) applications: Arc<Inbox<Key>>,
-    pub(crate) policies: Arc<Inbox<Key>>,
-    pub(crate) clusters: Arc<Inbox<Key>>,
-    pub(crate) deliveries: Arc<Inbox<Key>>,
-    pub(crate) tokens: Arc<Inbox<Key>>,
-    pub(crate) plans: Arc<Inbox<Key>>,
+    pub(crate) applications: Queue,
+    pub(crate) policies: Queue,
+    pub(crate) clusters: Queue,
+    pub(crate) deliveries: Queue,
+    pub(crate) tokens: Queue,
+    pub(crate) plans: Queue,
 }
 
 impl Hub {
     pub(crate) fn new(client: Client, settings: Settings, authority: Authority, epoch: Epoch) -> Arc<Self> {
-        let queues = Queues::default();
+        let queues = Arc::new(Queues {
+            applications: Queue::new("Application"),
+            policies: Queue::new("PlacementPolicy"),
+            clusters: Queue::new("Cluster"),
+            deliveries: Queue::new("Delivery"),
+            tokens: Queue::new("JoinToken"),
+            plans: Queue::new("Plan"),
+        });
         let fleet = Fleet::new({
             let queues = queues.clone();
             move |news| match news {
-                News::Cluster(name) => queues.clusters.post(Key::global(name.as_str())),
-                News::Application(app) => queues.applications.post(Key::from(app)),
+                News::Cluster(name) => queues.clusters.post(Lane::Routine, [Key::global(name.as_str())]),
+                News::Application(app) => queues.applications.post(Lane::Routine, [Key::from(app)]),
             }
         });
         Arc::new_cyclic(|hub| Self {
-            started: Instant::now(),
-            settled_at: Timestamp::now().checked_add(settings.grace).unwrap_or(Timestamp::MAX),
+            settled_at: SetOnce::new(),
+            ripples: Ripples::default(),
             authority: Arc::new(authority),
             fleet: Arc::new(fleet),
-            events: Recorder::new(client.clone(), "atoll-hub".into()),
+            events: Events::new(),
             contents: Contents::new(client.clone(), &settings.namespace),
             memos: Memos::default(),
             roster: Default::default(),
             promises: Default::default(),
             plans: Cache::new(hub, triggers::plan),
-            admitting: tokio::sync::Mutex::default(),
+            admissions: Admissions::new(),
             applications: Cache::new(hub, triggers::application),
             policies: Cache::new(hub, triggers::policy),
             clusters: Cache::new(hub, triggers::cluster),
@@ -101,6 +109,16 @@ impl Hub {
             epoch,
             queues,
         })
+    }
+
+    /// Opens the gateway, once the hub knows its agents and their orders: before that, all that an agent holds would
+    /// look unclaimed. The grace starts here, and is longer by the time that it takes to let every agent in.
+    pub(crate) fn open_when_loaded(&self) {
+        if self.clusters.loaded().and(self.deliveries.loaded()).is_ok() {
+            let agents = self.roster.read().members.len().try_into().unwrap_or(u32::MAX);
+            let grace = self.settings.grace + self.settings.pace().between_connections * agents;
+            self.settled_at.set(Timestamp::now().checked_add(grace).unwrap_or(Timestamp::MAX)).ok();
+        }
     }
 
     /// Whether all that decisions rest on can be read. While it cannot, nothing is decided: unknown is not empty.

@@ -27,14 +27,17 @@ const PREFIX: &str = "atoll-join-";
 const SECRET_DIGEST: &str = "atoll.dev/secret-digest";
 const ISSUED_AT: &str = "atoll.dev/issued-at";
 const USES: &str = "atoll.dev/uses";
-const LAST_KEY: &str = "atoll.dev/last-key";
+const PAID: &str = "atoll.dev/paid-keys";
 const MADE_FOR: &str = "atoll.dev/made-for";
+
+/// A key that is dropped from the record of those paid for spends another use if it comes again.
+const MAX_PAID: usize = 256;
 
 pub(crate) struct Invitation {
     pub(crate) key: Key,
     pub(crate) uses: i32,
-    /// The key that the latest use was spent on.
-    pub(crate) last_key: Option<Digest>,
+    /// The keys that uses were spent on, oldest first, and that may not have got their Clusters.
+    pub(crate) paid: Vec<Digest>,
     secret_digest: Digest,
     issued_at: Timestamp,
     /// A digest of what went into the manifests.
@@ -57,7 +60,7 @@ impl Invitation {
         Some(Self {
             key: Key::of(&secret.metadata),
             uses: text(USES)?.parse().ok()?,
-            last_key: text(LAST_KEY).and_then(|key| key.parse().ok()),
+            paid: text(PAID).iter().flat_map(|keys| keys.split(',')).filter_map(|key| key.parse().ok()).collect(),
             secret_digest: text(SECRET_DIGEST)?.parse().ok()?,
             issued_at: text(ISSUED_AT)?.parse().ok()?,
             made_for: text(MADE_FOR).and_then(|digest| digest.parse().ok()),
@@ -108,8 +111,18 @@ impl Invitation {
         Ok(self.patch(hub, contents(hub, name, token.secret, addresses)).await?)
     }
 
-    pub(crate) async fn spend(&self, hub: &Hub, on: Digest) -> kube::Result<()> {
-        let record = BTreeMap::from([(USES, self.uses.saturating_add(1).to_string()), (LAST_KEY, on.to_string())]);
+    /// Counts a use for a key, unless it has had one. [`Self::store_uses`] makes that last.
+    pub(crate) fn charge(&mut self, key: Digest) {
+        if !self.paid.contains(&key) {
+            self.uses = self.uses.saturating_add(1);
+            self.paid.push(key);
+        }
+    }
+
+    pub(crate) async fn store_uses(&self, hub: &Hub) -> kube::Result<()> {
+        let paid: Vec<_> =
+            self.paid[self.paid.len().saturating_sub(MAX_PAID)..].iter().map(Digest::to_string).collect();
+        let record = BTreeMap::from([(USES, self.uses.to_string()), (PAID, paid.join(","))]);
         self.patch(hub, json!({"metadata": {"annotations": record}})).await
     }
 

@@ -13,24 +13,28 @@ mod content;
 mod controller;
 mod delivery;
 mod epoch;
+mod events;
 mod hub;
 mod invitation;
 mod join_token;
 mod options;
 mod plan;
 mod policy;
+mod queue;
 mod registry;
+mod ripple;
+mod roster;
 mod status;
 mod triggers;
 
 use std::{process::ExitCode, sync::Arc, time::Duration};
 
 use anyhow::{Context, anyhow, ensure};
-use atoll_gateway::Pace;
+
 use atoll_service::{Backoff, Readiness, describe};
 use kube::Client;
 pub use options::Options;
-use tokio::{net::TcpListener, task::JoinSet};
+use tokio::task::JoinSet;
 
 use crate::{epoch::Epoch, hub::Hub, options::Settings};
 
@@ -42,35 +46,40 @@ impl Options {
 }
 
 async fn serve(client: Client, settings: Settings, readiness: Readiness) -> anyhow::Result<()> {
-    let pace = Pace { heartbeat: settings.heartbeat, silence: settings.silent_after };
+    let pace = settings.pace();
     ensure!(pace.silence >= 2 * pace.heartbeat, "--silent-after must be at least twice --heartbeat");
-    let listener = TcpListener::bind(settings.gateway_listen).await.with_context(|| {
+    // Each agent takes one file descriptor.
+    let open_files = rlimit::increase_nofile_limit(u64::MAX).context("cannot raise the limit on open files")?;
+    let listener = atoll_gateway::listen(settings.gateway_listen).with_context(|| {
         format!("cannot listen on {}; choose another with --gateway-listen", settings.gateway_listen)
     })?;
     let (certificate, key) = persist("the CA", || authority::load_or_make(&client, &settings.namespace)).await;
     let authority = atoll_gateway::Authority::load(&certificate, &key)
         .with_context(|| format!("the Secret {}/{} is unusable; restore it", settings.namespace, authority::SECRET))?;
     let epoch = persist("the Lease", || Epoch::claim(&client, &settings.namespace)).await;
-    tracing::info!(epoch = epoch.current(), "took over");
+    tracing::info!(epoch = epoch.current(), open_files, "took over");
 
     let hub = Hub::new(client, settings, authority, epoch);
     let mut tasks = JoinSet::<anyhow::Result<()>>::new();
     triggers::watch(&hub, &mut tasks);
-    let (queues, all) = (&hub.queues, &hub);
     tasks.spawn(controller::run(
-        all.clone(),
+        hub.clone(),
         |hub| &hub.applications,
-        queues.applications.clone(),
+        |queues| &queues.applications,
         application::reconcile,
     ));
-    tasks.spawn(controller::run(all.clone(), |hub| &hub.deliveries, queues.deliveries.clone(), delivery::reconcile));
-    tasks.spawn(controller::run(all.clone(), |hub| &hub.clusters, queues.clusters.clone(), cluster::reconcile));
-    tasks.spawn(controller::run(all.clone(), |hub| &hub.policies, queues.policies.clone(), policy::reconcile));
-    tasks.spawn(controller::run(all.clone(), |hub| &hub.tokens, queues.tokens.clone(), join_token::reconcile));
-    tasks.spawn(controller::run(all.clone(), |hub| &hub.plans, queues.plans.clone(), plan::reconcile));
+    tasks.spawn(controller::run(hub.clone(), |hub| &hub.deliveries, |queues| &queues.deliveries, delivery::reconcile));
+    tasks.spawn(controller::run(hub.clone(), |hub| &hub.clusters, |queues| &queues.clusters, cluster::reconcile));
+    tasks.spawn(controller::run(hub.clone(), |hub| &hub.policies, |queues| &queues.policies, policy::reconcile));
+    tasks.spawn(controller::run(hub.clone(), |hub| &hub.tokens, |queues| &queues.tokens, join_token::reconcile));
+    tasks.spawn(controller::run(hub.clone(), |hub| &hub.plans, |queues| &queues.plans, plan::reconcile));
+    tasks.spawn(admission::run(hub.clone()));
+    tasks.spawn(ripple::run(hub.clone()));
+    tasks.spawn(events::run(hub.clone()));
     tasks.spawn(collector::run(hub.clone()));
     tasks.spawn(with(&hub, async |hub| Err(hub.epoch.deposed().await)));
     tasks.spawn(with(&hub, async move |hub| {
+        hub.settled_at.wait().await;
         let serving = atoll_gateway::serve(listener, hub.authority.clone(), hub.fleet.clone(), hub, pace);
         serving.await.map_err(|error| anyhow!(error).context("the gateway failed"))
     }));

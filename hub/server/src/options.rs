@@ -1,7 +1,8 @@
 //! The hub's flags.
 
-use std::{net::SocketAddr, time::Duration};
+use std::{net::SocketAddr, num::NonZeroU32, time::Duration};
 
+use atoll_gateway::Pace;
 use atoll_service::{ServiceOptions, positive_duration};
 
 /// Places applications on the clusters of a fleet.
@@ -37,9 +38,19 @@ pub(crate) struct Settings {
     /// How long agents get to reconnect to a hub that has just started
     #[arg(long, env = "ATOLL_GRACE", value_name = "DURATION", default_value = "30s", value_parser = positive_duration)]
     pub(crate) grace: Duration,
+    /// How many connections the gateway takes in a second; more wait their turn
+    #[arg(long, env = "ATOLL_CONNECTION_RATE", value_name = "COUNT", default_value = "1000")]
+    connection_rate: NonZeroU32,
     /// How long content and uploads are kept once nothing refers to them
     #[arg(long, env = "ATOLL_COLLECT_AFTER", value_name = "DURATION", default_value = "1h", value_parser = positive_duration)]
     pub(crate) collect_after: Duration,
+}
+
+impl Settings {
+    pub(crate) fn pace(&self) -> Pace {
+        let between_connections = Duration::from_secs(1) / self.connection_rate.get();
+        Pace { heartbeat: self.heartbeat, silence: self.silent_after, between_connections }
+    }
 }
 
 fn host_and_port(text: &str) -> Result<String, &'static str> {

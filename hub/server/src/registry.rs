@@ -13,11 +13,9 @@ impl Registry for Hub {
     }
 
     fn recognise(&self, Peer { cluster, key }: &Peer) -> Result<(), Refusal> {
-        // Before the Deliveries are read, all that an agent holds would look unclaimed.
-        self.clusters
-            .loaded()
-            .and(self.deliveries.loaded())
-            .map_err(|trouble| Refusal::Unavailable(trouble.to_string()))?;
+        if self.roster.read().name_of(key).as_ref() == Some(cluster) {
+            return Ok(());
+        }
         match self.clusters.get(&Key::global(cluster.as_str())) {
             Some(Ok(record)) if record.agent_key().and_then(|joined| joined.parse().ok()) == Some(*key) => Ok(()),
             Some(Ok(_)) => {
@@ -35,6 +33,10 @@ impl Registry for Hub {
             ShelfError::Api(error) => Refusal::Unavailable(describe(&error)),
             lost => Refusal::Missing(format!("the hub has lost the content: {lost}")),
         })
+    }
+
+    fn content_at_hand(&self, digest: Digest) -> Option<Bundle> {
+        self.contents.recall(digest)
     }
 
     fn epoch(&self) -> i64 {

@@ -1,15 +1,14 @@
-//! Telling people: statuses and Events.
+//! Telling people: statuses, and a warning for each stall.
 
 use atoll_api::{Conditions, STALLED, Standing};
-use atoll_service::{clip, describe};
-use k8s_openapi::{api::core::v1::ObjectReference, jiff::Timestamp};
+use k8s_openapi::jiff::Timestamp;
 use kube::{
     api::{GetParams, ObjectMeta, PostParams},
     core::error_boundary::InvalidObject,
-    runtime::events::{Event, EventType},
+    runtime::events::EventType,
 };
 use serde::{Serialize, de::DeserializeOwned};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::{
     cache::{Cache, Key, Kind},
@@ -47,7 +46,7 @@ pub(crate) async fn write<K: Kind, S: Status>(
     cache.note(replace::<K, K>(hub, object.meta(), new).await?);
     let stall = |status: &S| status.conditions().get(STALLED).filter(|stall| stall.status == "True").cloned();
     if let Some(now) = stall(new).filter(|now| old.and_then(stall).is_none_or(|before| before.reason != now.reason)) {
-        announce(hub, object.object_ref(&()), EventType::Warning, &now.reason, &now.message);
+        hub.events.announce(object.object_ref(&()), EventType::Warning, &now.reason, &now.message);
     }
     Ok(())
 }
@@ -70,22 +69,13 @@ pub(crate) async fn stall_undecodable<K: Kind>(hub: &Hub, invalid: &InvalidObjec
     Ok(())
 }
 
-/// Posts an Event without waiting for it: nothing depends on one.
-pub(crate) fn announce(hub: &Hub, about: ObjectReference, type_: EventType, reason: &str, note: &str) {
-    tracing::info!(kind = about.kind, namespace = about.namespace, name = about.name, reason, "{note}");
-    let event = Event {
-        type_,
-        reason: reason.to_owned(),
-        note: Some(clip(note, 1024)),
-        action: "Reconcile".to_owned(),
-        secondary: None,
-    };
-    let events = hub.events.clone();
-    tokio::spawn(async move {
-        if let Err(error) = events.publish(&event, &about).await {
-            tracing::warn!("cannot post an Event: {}", describe(&error));
-        }
-    });
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Update<'a, S> {
+    api_version: &'a str,
+    kind: &'a str,
+    metadata: ObjectMeta,
+    status: &'a S,
 }
 
 /// The resource version makes sure that the status lands on the very object that it describes.
@@ -96,12 +86,12 @@ async fn replace<K: Kind, T: DeserializeOwned>(
 ) -> kube::Result<T> {
     let key = Key::of(metadata);
     let metadata = ObjectMeta { resource_version: metadata.resource_version.clone(), ..key.metadata() };
-    let body = json!({"apiVersion": K::api_version(&()), "kind": K::kind(&()), "metadata": metadata, "status": status});
+    let body = Update { api_version: &K::api_version(&()), kind: &K::kind(&()), metadata, status };
     let request = collection::<K>(&key).replace_subresource(
         "status",
         &key.name,
         &PostParams::default(),
-        body.to_string().into_bytes(),
+        serde_json::to_vec(&body).map_err(kube::Error::SerdeError)?,
     );
     hub.client.request(request.map_err(kube::Error::BuildRequest)?).await
 }

@@ -12,6 +12,7 @@ use crate::{
     cache::{Cache, Edit, Key, Kind},
     hub::{Hub, SecretMeta},
     invitation,
+    queue::Lane::{Routine, Urgent},
 };
 
 /// Starts filling every cache.
@@ -33,41 +34,39 @@ pub(crate) fn watch(hub: &Arc<Hub>, tasks: &mut JoinSet<anyhow::Result<()>>) {
 }
 
 fn everything(hub: &Hub) {
-    hub.queues.applications.post_all(hub.applications.keys());
-    hub.queues.policies.post_all(hub.policies.keys());
-    hub.queues.clusters.post_all(hub.clusters.keys());
-    hub.queues.deliveries.post_all(hub.deliveries.keys());
-    hub.queues.tokens.post_all(hub.tokens.keys());
-    hub.queues.plans.post_all(hub.plans.keys());
+    hub.open_when_loaded();
+    hub.queues.applications.post(Routine, hub.applications.keys());
+    hub.queues.policies.post(Routine, hub.policies.keys());
+    hub.queues.clusters.post(Routine, hub.clusters.keys());
+    hub.queues.deliveries.post(Routine, hub.deliveries.keys());
+    hub.queues.tokens.post(Routine, hub.tokens.keys());
+    hub.queues.plans.post(Routine, hub.plans.keys());
 }
 
 pub(crate) fn application(hub: &Hub, edit: Edit<'_, Application>) {
-    hub.queues.applications.post(edit.key.clone());
+    // A deletion raises the generation too.
+    let is_edit = edit.old.zip(edit.new).is_none_or(|(old, new)| old.metadata.generation != new.metadata.generation);
+    hub.queues.applications.post(if is_edit { Urgent } else { Routine }, [edit.key.clone()]);
     if edit.new.is_none() {
         hub.memos.forget(edit.key);
         hub.promises.lock().record(edit.key, Vec::new());
         let slices = hub.deliveries.starting_with(edit.key);
-        hub.queues.deliveries.post_all(slices.into_iter().map(|(key, _)| key));
+        hub.queues.deliveries.post(Urgent, slices.into_iter().map(|(key, _)| key));
     }
 }
 
 pub(crate) fn policy(hub: &Hub, edit: Edit<'_, PlacementPolicy>) {
-    hub.queues.policies.post(edit.key.clone());
+    hub.queues.policies.post(Urgent, [edit.key.clone()]);
     if edit.old.zip(edit.new).is_none_or(|(old, new)| old.spec != new.spec) {
         applications_in(hub, &edit.key.namespace, |app| app.spec.placement_policy.as_ref() == Some(&edit.key.name));
     }
 }
 
 pub(crate) fn cluster(hub: &Hub, edit: Edit<'_, Cluster>) {
-    hub.queues.clusters.post(edit.key.clone());
+    hub.queues.clusters.post(Urgent, [edit.key.clone()]);
     if let Ok(name) = edit.key.name.parse() {
-        match hub.clusters.get(edit.key).and_then(Result::ok) {
-            Some(cluster) => hub
-                .roster
-                .write()
-                .insert(name, (cluster.clone(), Presence::of(&cluster).unwrap_or(Presence::NotJoined))),
-            None => hub.roster.write().remove(&name),
-        };
+        let cluster = hub.clusters.get(edit.key).and_then(Result::ok);
+        hub.roster.write().set(name, cluster);
     }
     let version = |cluster: &Cluster| cluster.status.as_ref().and_then(|status| status.kubernetes_version.clone());
     let places_alike = |old: &Cluster, new: &Cluster| {
@@ -78,33 +77,32 @@ pub(crate) fn cluster(hub: &Hub, edit: Edit<'_, Cluster>) {
     };
     // The first list is followed by a look at everything.
     if hub.clusters.loaded().is_ok() && edit.old.zip(edit.new).is_none_or(|(old, new)| !places_alike(old, new)) {
-        hub.queues.applications.post_all(hub.applications.keys());
-        hub.queues.policies.post_all(hub.policies.keys());
+        hub.ripples.note(edit.key, edit.old);
     }
 }
 
 pub(crate) fn plan(hub: &Hub, edit: Edit<'_, Plan>) {
-    hub.queues.plans.post(edit.key.clone());
+    hub.queues.plans.post(Urgent, [edit.key.clone()]);
 }
 
 pub(crate) fn revision(hub: &Hub, edit: Edit<'_, Revision>) {
-    hub.queues.applications.post(numbered_after(edit.key));
+    hub.queues.applications.post(Routine, [numbered_after(edit.key)]);
 }
 
 pub(crate) fn delivery(hub: &Hub, edit: Edit<'_, Delivery>) {
     if edit.old.map(|old| &old.spec) != edit.new.map(|new| &new.spec) {
         hub.fleet.follow(edit.old, edit.new);
     }
-    hub.queues.deliveries.post(edit.key.clone());
-    hub.queues.applications.post(numbered_after(edit.key));
+    hub.queues.deliveries.post(Urgent, [edit.key.clone()]);
+    hub.queues.applications.post(Routine, [numbered_after(edit.key)]);
 }
 
 pub(crate) fn token(hub: &Hub, edit: Edit<'_, JoinToken>) {
-    hub.queues.tokens.post(edit.key.clone());
+    hub.queues.tokens.post(Urgent, [edit.key.clone()]);
 }
 
 pub(crate) fn invitation(hub: &Hub, edit: Edit<'_, SecretMeta>) {
-    hub.queues.tokens.post_all(invitation::token_of(edit.key));
+    hub.queues.tokens.post(Urgent, invitation::token_of(edit.key));
 }
 
 pub(crate) fn chunk(hub: &Hub, edit: Edit<'_, SecretMeta>) {
@@ -119,14 +117,14 @@ pub(crate) fn chunk(hub: &Hub, edit: Edit<'_, SecretMeta>) {
                 .any(|upload| Some(&upload.digest) == digest.as_ref())
         };
         applications_in(hub, &edit.key.namespace, names_it);
-    } else if edit.new.is_none() || edit.old.is_none() {
+    } else if hub.chunks.loaded().is_ok() && (edit.new.is_none() || edit.old.is_none()) {
         let revisions = hub
             .revisions
             .all()
             .into_iter()
             .flatten()
             .filter(|revision| Some(&revision.spec.content.digest) == digest.as_ref());
-        hub.queues.applications.post_all(revisions.map(|revision| numbered_after(&Key::of(&revision.metadata))));
+        hub.queues.applications.post(Routine, revisions.map(|revision| numbered_after(&Key::of(&revision.metadata))));
     }
 }
 
@@ -134,7 +132,7 @@ fn applications_in(hub: &Hub, namespace: &str, concerned: impl Fn(&Application) 
     let applications = hub.applications.starting_with(&Key::new(namespace, "")).into_iter();
     hub.queues
         .applications
-        .post_all(applications.filter(|(_, app)| app.as_deref().is_ok_and(&concerned)).map(|(key, _)| key));
+        .post(Urgent, applications.filter(|(_, app)| app.as_deref().is_ok_and(&concerned)).map(|(key, _)| key));
 }
 
 /// The Application of a Revision or a Delivery, by name, so that one that does not decode has one too.

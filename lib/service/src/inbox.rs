@@ -1,8 +1,7 @@
 //! A queue of things that need another look.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::collections::BTreeSet;
 
-use futures::{Stream, StreamExt, stream};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
@@ -38,9 +37,5 @@ impl<K: Ord> Inbox<K> {
             }
             self.posted.notified().await;
         }
-    }
-
-    pub fn stream(self: Arc<Self>) -> impl Stream<Item = K> {
-        stream::unfold(self, |inbox| async move { Some((stream::iter(inbox.take().await), inbox)) }).flatten()
     }
 }

@@ -7,6 +7,7 @@ mod message;
 pub mod metrics;
 mod probes;
 mod process;
+mod throttle;
 pub mod tls;
 mod watch;
 
@@ -16,4 +17,5 @@ pub use inbox::Inbox;
 pub use message::{clip, counted, describe, sample};
 pub use probes::Readiness;
 pub use process::{ServiceOptions, interrupted, positive_duration};
+pub use throttle::Throttle;
 pub use watch::{Change, Watermark, follow};

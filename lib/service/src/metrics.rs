@@ -1,7 +1,7 @@
 //! Metrics in the process's one registry. Labels come from short fixed lists, never from names or error texts.
 
-pub use prometheus::{Histogram, IntCounterVec, IntGauge};
-use prometheus::{HistogramOpts, Opts, core::Collector};
+pub use prometheus::{IntCounterVec, IntGauge, IntGaugeVec};
+use prometheus::{Opts, core::Collector};
 
 pub fn counter(name: &str, help: &str, labels: &[&str]) -> IntCounterVec {
     register(IntCounterVec::new(Opts::new(name, help), labels))
@@ -11,8 +11,8 @@ pub fn gauge(name: &str, help: &str) -> IntGauge {
     register(IntGauge::new(name, help))
 }
 
-pub fn histogram(name: &str, help: &str) -> Histogram {
-    register(Histogram::with_opts(HistogramOpts::new(name, help)))
+pub fn gauges(name: &str, help: &str, labels: &[&str]) -> IntGaugeVec {
+    register(IntGaugeVec::new(Opts::new(name, help), labels))
 }
 
 fn register<M: Collector + Clone + 'static>(metric: prometheus::Result<M>) -> M {

@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use rustls::{
     ClientConfig, RootCertStore, ServerConfig,
-    crypto::{CryptoProvider, ring},
+    crypto::{
+        CryptoProvider,
+        ring::{self, kx_group},
+    },
     pki_types::{CertificateDer, PrivatePkcs8KeyDer},
     server::WebPkiClientVerifier,
     version::TLS13,
@@ -14,6 +17,11 @@ use rustls::{
 pub struct Credentials {
     pub certificate: Vec<u8>,
     pub key: Vec<u8>,
+}
+
+/// A new key, on P-256. With rcgen's own choice, P-384, handshakes are most of the work of a fleet that reconnects.
+pub fn generate_key() -> Result<rcgen::KeyPair, rcgen::Error> {
+    rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
 }
 
 /// For an agent, which has no credentials until it has joined.
@@ -49,7 +57,9 @@ pub fn server(authority: &[u8], own: Credentials) -> Result<ServerConfig, rustls
 
 #[expect(deprecated, reason = "it lacks post-quantum key exchange, for which the build would need a large C library")]
 pub fn provider() -> Arc<CryptoProvider> {
-    Arc::new(ring::default_provider())
+    // The default order begins with P-384, which costs several times as much as all the rest of a handshake.
+    let kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
+    Arc::new(CryptoProvider { kx_groups, ..ring::default_provider() })
 }
 
 fn roots(authority: &[u8]) -> Result<RootCertStore, rustls::Error> {

@@ -26,7 +26,7 @@ pub(super) async fn pass(hub: &Hub, app: &Application) -> Result<Option<Duration
         return Ok(None);
     }
     let mut ledger = Ledger::open(hub, app)?;
-    ledger.listen(hub, []);
+    ledger.listen(hub);
     let holding = ledger.decisions.values().filter(|decision| decision.removal.is_none()).count();
     if holding > 0 && controller::is_being_uninstalled::<Application>(hub).await? {
         tracing::warn!(app = %ledger.key, "its definition is being deleted; it stays on its clusters");

@@ -13,12 +13,15 @@ use atoll_gateway::Heard;
 use atoll_proto::wire::{AppKey, Report, Run, State};
 use atoll_scheduler::{Goal, Sighting};
 use atoll_service::{clip, tolerate};
+use futures::{StreamExt, stream};
 use k8s_openapi::jiff::Timestamp;
 use kube::{
     Api, ResourceExt,
     api::{DeleteParams, ObjectMeta, PostParams},
     core::Status,
 };
+
+use tokio::time::Instant;
 
 use super::{Setback, stall};
 use crate::{
@@ -27,19 +30,22 @@ use crate::{
     hub::Hub,
 };
 
-/// With 500 to a Delivery, that keeps it far below what etcd takes.
+/// As JSON. With 500 to a Delivery, that keeps it far below what etcd takes.
 const MAX_MESSAGE_BYTES: usize = 600;
 /// An agent's word on a revision above this is not believed, so that it cannot use up the numbers.
 const MAX_REVISION: i64 = 1 << 40;
 
+const CONCURRENT_WRITES: usize = 4;
+
 pub(super) struct Ledger {
     pub(super) key: Key,
+    pub(super) opened: Instant,
     pub(super) slices: BTreeMap<u32, Arc<Delivery>>,
     pub(super) decisions: BTreeMap<ClusterName, Decision>,
     /// What each cluster has last said: to this hub or, failing that, to the one before it.
     pub(super) progress: BTreeMap<ClusterName, Progress>,
-    reports: BTreeMap<ClusterName, Arc<Report>>,
-    connected: BTreeSet<ClusterName>,
+    /// Each with whether its cluster is still connected.
+    reports: BTreeMap<ClusterName, (Arc<Report>, bool)>,
     /// Every revision that a Revision or a Delivery knows of.
     contents: BTreeMap<i64, Content>,
 }
@@ -56,49 +62,61 @@ impl Ledger {
         };
         let mut ledger = Self {
             key,
+            opened: Instant::now(),
             slices: BTreeMap::new(),
             decisions: BTreeMap::new(),
             progress: BTreeMap::new(),
             reports: BTreeMap::new(),
-            connected: BTreeSet::new(),
+
             contents: BTreeMap::new(),
         };
         for (number, delivery) in hub.deliveries.numbered(&ledger.key) {
             let delivery = delivery.map_err(|invalid| unreadable("Delivery", invalid))?;
             delivery.spec.revisions.iter().for_each(|content| ledger.add(content.clone()));
-            ledger
-                .decisions
-                .extend(delivery.spec.clusters.iter().map(|decision| (decision.name.clone(), decision.clone())));
-            let progress = delivery.status.iter().flat_map(|status| &status.clusters);
-            ledger.progress.extend(progress.map(|progress| (progress.name.clone(), progress.clone())));
             ledger.slices.insert(number, delivery);
         }
-        ledger.progress.retain(|name, _| ledger.decisions.contains_key(name));
+        let decisions = ledger.slices.values().flat_map(|slice| &slice.spec.clusters);
+        ledger.decisions = decisions.map(|decision| (decision.name.clone(), decision.clone())).collect();
+        let progress = ledger.slices.values().flat_map(|slice| &slice.status).flat_map(|status| &status.clusters);
+        let progress = progress.filter(|progress| ledger.decisions.contains_key(&progress.name));
+        ledger.progress = progress.map(|progress| (progress.name.clone(), progress.clone())).collect();
         for revision in hub.revisions.numbered::<i64>(&ledger.key).into_values() {
             ledger.add(revision.map_err(|invalid| unreadable("Revision", invalid))?.spec.content.clone());
         }
         Ok(ledger)
     }
 
-    /// Takes in the latest from the clusters that have a decision, and from `others`.
-    pub(super) fn listen<'a>(&mut self, hub: &Hub, others: impl IntoIterator<Item = &'a ClusterName>) {
-        let mut clusters: BTreeSet<_> = self.decisions.keys().collect();
-        for other in others {
-            clusters.insert(other);
-        }
+    /// Takes in the latest from the clusters that have a decision.
+    pub(super) fn listen(&mut self, hub: &Hub) {
+        self.hear(hub.fleet.heard(&self.app_key(), self.decisions.keys()));
+    }
+
+    /// The same from those of the chosen clusters that have none yet.
+    pub(super) fn listen_to_newcomers<'a>(&mut self, hub: &Hub, chosen: impl Iterator<Item = &'a ClusterName>) {
+        let newcomers: Vec<_> = chosen.filter(|name| !self.decisions.contains_key(*name)).collect();
+        self.hear(hub.fleet.heard(&self.app_key(), newcomers));
+    }
+
+    fn app_key(&self) -> AppKey {
+        AppKey::new(&self.key.namespace, &self.key.name)
+    }
+
+    fn hear(&mut self, news: Vec<(ClusterName, Heard)>) {
         let now = Timestamp::now();
-        for (name, heard) in hub.fleet.heard(&AppKey::new(&self.key.namespace, &self.key.name), clusters) {
-            let before = self.progress.remove(&name);
+        for (name, heard) in news {
             let after = match heard {
-                Heard::NotYet => before,
+                Heard::NotYet => continue,
                 Heard::HoldsNothing => None,
                 Heard::Report { report, connected } => {
-                    self.connected.extend(connected.then(|| name.clone()));
-                    self.reports.insert(name.clone(), report.clone());
-                    progress(&name, &report, before, now)
+                    let after = progress(&name, &report, self.progress.get(&name), now);
+                    self.reports.insert(name.clone(), (report, connected));
+                    after
                 }
             };
-            self.progress.extend(after.map(|after| (name, after)));
+            match after {
+                Some(after) => self.progress.insert(name, after),
+                None => self.progress.remove(&name),
+            };
         }
     }
 
@@ -152,35 +170,48 @@ impl Ledger {
             .iter()
             .flat_map(|(number, slice)| slice.spec.clusters.iter().map(move |decision| (&decision.name, *number)))
             .collect();
-        let mut dealt = atoll_scheduler::slice(&self.decisions, |name| homes.get(name).copied());
+        let dealt = atoll_scheduler::slice(&self.decisions, |name| homes.get(name).copied());
         let emptied: Vec<_> = self.slices.keys().copied().filter(|number| !dealt.contains_key(number)).collect();
         let deliveries = Api::<Delivery>::namespaced(hub.client.clone(), &self.key.namespace);
-        while let Some((number, clusters)) = dealt.pop_first() {
+        let specs = dealt.into_iter().map(|(number, clusters)| {
             let used: BTreeSet<_> = clusters.iter().map(|decision| decision.revision).collect();
             let revisions = used.iter().filter_map(|number| self.contents.get(number)).cloned().collect();
-            let spec = DeliverySpec { application: self.key.name.clone(), suspended, revisions, clusters };
-            let written = match self.slices.get(&number) {
-                Some(old) if old.spec == spec => continue,
-                Some(old) => {
-                    let new = Delivery { metadata: old.metadata.clone(), spec, status: None };
-                    deliveries.replace(&old.name_any(), &PostParams::default(), &new).await?
-                }
-                None => {
-                    let metadata = ObjectMeta {
-                        finalizers: Some(vec![FINALIZER.to_owned()]),
-                        ..self.child_metadata(number.into())
-                    };
-                    deliveries.create(&PostParams::default(), &Delivery { metadata, spec, status: None }).await?
-                }
-            };
-            self.slices.insert(number, hub.deliveries.note(written));
-        }
+            (number, DeliverySpec { application: self.key.name.clone(), suspended, revisions, clusters })
+        });
+        let changed = specs.filter(|(number, spec)| self.slices.get(number).is_none_or(|old| old.spec != *spec));
+        let writes = changed.map(|(number, spec)| self.store_slice(hub, &deliveries, number, spec)).collect();
+        let written = write_slices(writes).await?;
+        self.slices.extend(written);
         for empty in emptied.iter().filter_map(|number| self.slices.remove(number)) {
             controller::release(hub, &hub.deliveries, &empty).await?;
             tolerate(deliveries.delete(&empty.name_any(), &DeleteParams::default()).await, Status::is_not_found)?;
             hub.deliveries.note_deleted(&Key::of(&empty.metadata));
         }
         Ok(())
+    }
+
+    async fn store_slice(
+        &self,
+        hub: &Hub,
+        deliveries: &Api<Delivery>,
+        number: u32,
+        spec: DeliverySpec,
+    ) -> kube::Result<(u32, Arc<Delivery>)> {
+        let written = match self.slices.get(&number) {
+            Some(old) => {
+                // One empty entry has the API server stop tracking who wrote which field, which for an object of this size
+                // is much of the cost of a write.
+                let metadata = ObjectMeta { managed_fields: Some(vec![Default::default()]), ..old.metadata.clone() };
+                let new = Delivery { metadata, spec, status: None };
+                deliveries.replace(&old.name_any(), &PostParams::default(), &new).await?
+            }
+            None => {
+                let metadata =
+                    ObjectMeta { finalizers: Some(vec![FINALIZER.to_owned()]), ..self.child_metadata(number.into()) };
+                deliveries.create(&PostParams::default(), &Delivery { metadata, spec, status: None }).await?
+            }
+        };
+        Ok((number, hub.deliveries.note(written)))
     }
 
     /// The key of one of the application's Revisions or Deliveries.
@@ -197,16 +228,17 @@ impl Ledger {
     }
 
     fn held(&self) -> impl Iterator<Item = (&ClusterName, &Run)> {
-        let running = self.reports.iter().filter(|(_, report)| report.state() != State::Removing);
-        running
-            .filter_map(|(name, report)| Some((name, report.held.as_ref().filter(|run| run.revision < MAX_REVISION)?)))
+        let running = self.reports.iter().filter(|(_, (report, _))| report.state() != State::Removing);
+        running.filter_map(|(name, (report, _))| {
+            Some((name, report.held.as_ref().filter(|run| run.revision < MAX_REVISION)?))
+        })
     }
 
     fn sight(&self, hub: &Hub, name: &ClusterName) -> Sighting {
-        let (cluster, progress, report) = (cluster(hub, name), self.progress.get(name), self.reports.get(name));
+        let (cluster, progress, heard) = (cluster(hub, name), self.progress.get(name), self.reports.get(name));
+        let (report, is_connected) = (heard.map(|(report, _)| report), heard.is_some_and(|(_, connected)| *connected));
         // A stored report is not enough to give anything up on: it may be from long before this hub started.
-        let live = report
-            .filter(|_| self.connected.contains(name) && cluster.as_ref().is_some_and(|cluster| cluster.is_ready()));
+        let live = report.filter(|_| is_connected && cluster.as_ref().is_some_and(|cluster| cluster.is_ready()));
         let told = self.decisions.get(name).map(|decision| decision.tailoring.id());
         let is_current = told.zip(progress).is_some_and(|(told, progress)| told == progress.tailoring);
         let ready = |report: &Arc<Report>| Some(report.ready_replicas.min(report.held.as_ref()?.share()?.replicas));
@@ -222,12 +254,17 @@ impl Ledger {
     }
 }
 
-/// A Cluster that exists and decodes.
-pub(super) fn cluster(hub: &Hub, name: &ClusterName) -> Option<Arc<Cluster>> {
-    hub.clusters.get(&Key::global(name.as_str()))?.ok()
+/// Makes writes a few at a time. One that fails cuts no other short, so that the cache hears of all that landed.
+pub(super) async fn write_slices<T>(writes: Vec<impl Future<Output = kube::Result<T>>>) -> kube::Result<Vec<T>> {
+    stream::iter(writes).buffer_unordered(CONCURRENT_WRITES).collect::<Vec<_>>().await.into_iter().collect()
 }
 
-fn progress(name: &ClusterName, report: &Report, before: Option<Progress>, now: Timestamp) -> Option<Progress> {
+/// A Cluster that exists and decodes.
+pub(super) fn cluster(hub: &Hub, name: &ClusterName) -> Option<Arc<Cluster>> {
+    hub.roster.read().members.get(name).map(|(cluster, _)| cluster.clone())
+}
+
+fn progress(name: &ClusterName, report: &Report, before: Option<&Progress>, now: Timestamp) -> Option<Progress> {
     let (state, message) = match (&report.declined, report.state()) {
         (Some(declined), _) if declined.revision == 0 => (ClusterState::Removing, declined.reason.clone()),
         (Some(declined), _) => {
@@ -240,12 +277,12 @@ fn progress(name: &ClusterName, report: &Report, before: Option<Progress>, now: 
         (None, State::Progressing | State::Unspecified) => (ClusterState::Progressing, report.message.clone()),
     };
     let revision = report.held.as_ref().map(|run| run.revision);
-    let arrived = state != ClusterState::Removing && before.as_ref().is_some_and(|before| before.arrived);
+    let arrived = state != ClusterState::Removing && before.is_some_and(|before| before.arrived);
     let tailoring =
         report.held.as_ref().and_then(|run| run.tailoring.as_ref()).map(|tailoring| clip(&tailoring.id, 32));
     let since = before
         .filter(|before| before.state == state && before.revision == revision && before.tailoring == tailoring)
-        .map(|before| before.since);
+        .map(|before| before.since.clone());
     Some(Progress {
         name: name.clone(),
         revision,
@@ -253,8 +290,22 @@ fn progress(name: &ClusterName, report: &Report, before: Option<Progress>, now: 
         ready_replicas: report.held.as_ref().and_then(Run::share).map(|_| report.ready_replicas),
         declined: report.declined.as_ref().map(|declined| declined.revision).filter(|revision| *revision > 0),
         state,
-        message: clip(&message, MAX_MESSAGE_BYTES),
+        message: storable(&message),
         since: since.unwrap_or_else(|| whole_seconds(now)),
         arrived: arrived || report.state() == State::Ready,
     })
+}
+
+/// Clips a message by the room that it takes in etcd, where the API server writes some characters as `\uXXXX`.
+fn storable(message: &str) -> String {
+    let mut room = MAX_MESSAGE_BYTES;
+    let overflow = message.char_indices().find(|(_, c)| {
+        let size = match c {
+            '"' | '\\' => 2,
+            '\0'..' ' | '<' | '>' | '&' | '\u{2028}' | '\u{2029}' => 6,
+            _ => c.len_utf8(),
+        };
+        room.checked_sub(size).map(|left| room = left).is_none()
+    });
+    overflow.map_or_else(|| message.to_owned(), |(end, _)| clip(message, end))
 }

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use atoll_api::Verdict;
 use atoll_proto::Digest;
 use parking_lot::Mutex;
-use tokio::time::Instant;
 
+use super::pacing::Pacing;
 use crate::cache::Key;
 
 #[derive(Default)]
@@ -18,7 +18,7 @@ pub(super) struct Memo {
     pub(super) built: Option<(Generation, Result<Digest, Verdict>)>,
     /// The highest revision that a chosen cluster held at the last pass.
     pub(super) highest_held: i64,
-    pub(super) status_written: Option<Instant>,
+    pub(super) pacing: Pacing,
 }
 
 /// With the UID, since generations start again when an object is deleted and made anew.

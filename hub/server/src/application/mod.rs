@@ -4,6 +4,7 @@
 mod deletion;
 mod ledger;
 mod memo;
+mod pacing;
 mod placement;
 mod promises;
 mod report;
@@ -26,7 +27,6 @@ use crate::{
     cache::Unreadable,
     controller::{self, Outcome},
     hub::Hub,
-    status,
 };
 
 /// Free room changes too often to be an event, so an application that is short of it looks again this often.
@@ -85,7 +85,7 @@ async fn pass(hub: &Hub, app: Arc<Application>) -> Result<Option<Duration>, Setb
     }
     let app = controller::hold(hub, &hub.applications, app).await?;
     let mut ledger = Ledger::open(hub, &app)?;
-    ledger.listen(hub, []);
+    ledger.listen(hub);
     let revision = settle(revision::ensure(hub, &app, &mut ledger).await)?;
     let brief = settle(Brief::gather(hub, &app, &ledger).await)?;
     let given_up = failed_over(&ledger);
@@ -95,7 +95,7 @@ async fn pass(hub: &Hub, app: Arc<Application>) -> Result<Option<Duration>, Setb
             .as_ref()
             .map_err(Verdict::clone)
             .and_then(|brief| brief.place(hub, &ledger, &promises, |_, placement| placement));
-        ledger.listen(hub, placement.iter().flat_map(|placement| placement.targets.keys()));
+        ledger.listen_to_newcomers(hub, placement.iter().flat_map(|placement| placement.targets.keys()));
         hub.memos.with(&ledger.key, |memo| memo.highest_held = ledger.highest_held());
         let ahead = ledger.ahead();
         let goal = match (ledger.newest(), &placement) {
@@ -110,11 +110,10 @@ async fn pass(hub: &Hub, app: Arc<Application>) -> Result<Option<Duration>, Setb
         (placement, ahead, promised_for)
     };
     ledger.store(hub, app.spec.suspend || ahead.is_some()).await?;
-    revision::collect(hub, &ledger).await?;
+
     let newly = failed_over(&ledger).difference(&given_up).cloned().collect::<Vec<_>>();
     if !newly.is_empty() {
-        status::announce(
-            hub,
+        hub.events.announce(
             app.object_ref(&()),
             EventType::Warning,
             "FailedOver",
@@ -125,6 +124,10 @@ async fn pass(hub: &Hub, app: Arc<Application>) -> Result<Option<Duration>, Setb
     let review = placement.as_ref().ok().and_then(next_review);
     let findings = Findings { obstacle: revision.err().or(ahead), placement: Some(placement) };
     let paced = report::publish(hub, &app, &ledger, findings).await?;
+    // Tidying waits until the change is through or has been shown, so that it takes nothing from it.
+    if paced.is_none() {
+        revision::collect(hub, &ledger).await?;
+    }
     Ok([review, promised_for, paced].into_iter().flatten().min())
 }
 

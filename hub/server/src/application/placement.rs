@@ -61,6 +61,7 @@ impl Brief {
         let invalid = |flaw: Flaw| Standing::Stalled.because("InvalidPolicy", flaw.to_string());
         let rules = Rules::check(&self.policy, &self.path).map_err(invalid)?;
         let roster = hub.roster.read();
+        let roster = &roster.members;
         let fleet =
             roster.iter().zip(hub.fleet.capacities(roster.keys())).map(|((name, (cluster, presence)), reported)| {
                 Member { name, cluster, presence: *presence, free: cluster.free(reported) - promises.on(name) }
@@ -72,7 +73,7 @@ impl Brief {
             fleet: &fleet.collect::<Vec<_>>(),
             standing: &ledger.decisions,
             now: Timestamp::now(),
-            settled_at: hub.settled_at,
+            settled_at: hub.settled_at.get().copied().unwrap_or(Timestamp::MAX),
         };
         Ok(read(&request, atoll_scheduler::place(&request).map_err(invalid)?))
     }

@@ -1,10 +1,8 @@
 //! An application's status, and those of its Deliveries.
 
-use std::time::Duration;
-
 use atoll_api::{
     Application, ApplicationStatus, ClusterCounts, ClusterState, Decision, Delivery, DeliveryStatus, Outlook, Problem,
-    READY, Standing, Verdict,
+    READY, RECONCILING, Standing, Verdict,
 };
 use atoll_scheduler::Placement;
 use atoll_service::counted;
@@ -12,12 +10,13 @@ use k8s_openapi::jiff::Timestamp;
 use kube::{Resource, runtime::events::EventType};
 use tokio::time::Instant;
 
-use super::ledger::{self, Ledger};
+use super::{
+    ledger::{self, Ledger, write_slices},
+    pacing::News,
+};
 use crate::{cache::Key, controller::Outcome, hub::Hub, status};
 
 const MAX_PROBLEMS: usize = 10;
-/// News that changes no condition is written at most this often, however many clusters have some.
-const PACE: Duration = Duration::from_secs(2);
 
 /// What a pass found, besides what is in the ledger.
 pub(super) struct Findings {
@@ -31,25 +30,55 @@ pub(super) async fn publish(hub: &Hub, app: &Application, ledger: &Ledger, findi
     let now = Timestamp::now();
     let old = app.status.clone().unwrap_or_default();
     let new = application_status(hub, app, ledger, findings, now);
-    let slices = ledger.slices.values().map(|slice| (slice, slice_status(slice, ledger, now)));
-    let slices: Vec<_> = slices.filter(|(slice, new)| slice.status.as_ref() != Some(new)).collect();
-    if new == old && slices.is_empty() {
+    let news = match new.conditions.turns_from(&old.conditions) {
+        true if new.conditions.is(RECONCILING) && !new.conditions.is(READY) => News::UnderWay,
+        true => News::Outcome,
+        false => News::Details,
+    };
+    if new == old && stale_slices(ledger, now).next().is_none() {
+        hub.memos.with(&ledger.key, |memo| memo.pacing.caught_up());
         return Ok(None);
     }
-    let wait = hub.memos.with(&ledger.key, |memo| PACE.checked_sub(memo.status_written?.elapsed()));
-    if wait.is_some() && !new.conditions.turns_from(&old.conditions) {
-        return Ok(wait);
+    let due = hub.memos.with(&ledger.key, |memo| memo.pacing.due(news, ledger.opened, ledger.slices.len()));
+    if let Some(wait) = due.checked_duration_since(Instant::now()).filter(|wait| !wait.is_zero()) {
+        return Ok(Some(wait));
     }
     // First, so that whoever waits for the Application finds its Deliveries in step with it.
-    for (slice, new) in slices {
-        status::write(hub, &hub.deliveries, slice, slice.status.as_ref(), &new).await?;
-    }
+    write_slices(slice_writes(hub, ledger, news, now)).await?;
     status::write(hub, &hub.applications, app, Some(&old), &new).await?;
-    hub.memos.with(&ledger.key, |memo| memo.status_written = Some(Instant::now()));
-    if let Some(ready) = new.conditions.get(READY).filter(|_| new.conditions.is(READY) && !old.conditions.is(READY)) {
-        status::announce(hub, app.object_ref(&()), EventType::Normal, READY, &ready.message);
-    }
+    hub.memos.with(&ledger.key, |memo| memo.pacing.wrote(news, Instant::now()));
+    announce(hub, app, &old, &new);
     Ok(None)
+}
+
+fn stale_slices(ledger: &Ledger, now: Timestamp) -> impl Iterator<Item = (&Delivery, DeliveryStatus)> {
+    let slices = ledger.slices.values().map(move |slice| (&**slice, slice_status(slice, ledger, now)));
+    slices.filter(|(slice, new)| slice.status.as_ref() != Some(new))
+}
+
+fn slice_writes(hub: &Hub, ledger: &Ledger, news: News, now: Timestamp) -> Vec<impl Future<Output = kube::Result<()>>> {
+    // A Delivery that has heard nothing new adds nothing to the news that a change is under way.
+    let slices = stale_slices(ledger, now).filter(|(slice, new)| {
+        news != News::UnderWay || slice.status.as_ref().map_or(&[][..], |old| &old.clusters) != new.clusters
+    });
+    slices
+        .map(
+            |(slice, new)| async move { status::write(hub, &hub.deliveries, slice, slice.status.as_ref(), &new).await },
+        )
+        .collect()
+}
+
+fn announce(hub: &Hub, app: &Application, old: &ApplicationStatus, new: &ApplicationStatus) {
+    let holding = |kind| new.conditions.get(kind).filter(|_| new.conditions.is(kind));
+    if let Some((ready, revision)) = holding(READY).zip(new.revision)
+        && (!old.conditions.is(READY) || old.revision != new.revision)
+    {
+        let note = format!("revision {revision}: {}", ready.message);
+        hub.events.announce(app.object_ref(&()), EventType::Normal, READY, &note);
+    }
+    if let Some(frozen) = holding(Application::FAILOVER_FROZEN).filter(|frozen| !old.conditions.is(&frozen.type_)) {
+        hub.events.announce(app.object_ref(&()), EventType::Warning, &frozen.type_, &frozen.message);
+    }
 }
 
 /// Changes the conditions alone, for when the counts cannot be worked out.

@@ -2,17 +2,16 @@
 
 use atoll_api::{Application, Conditions, Content, Revision, RevisionSpec, Standing};
 use atoll_proto::Digest;
-use atoll_service::{counted, tolerate};
+use atoll_service::tolerate;
 use k8s_openapi::jiff::Timestamp;
 use kube::{
-    Api, Resource, ResourceExt,
+    Api, ResourceExt,
     api::{DeleteParams, PostParams},
     core::Status,
-    runtime::events::EventType,
 };
 
 use super::{Setback, ledger::Ledger, sources};
-use crate::{content, hub::Hub, status};
+use crate::{content, hub::Hub};
 
 /// How many are kept, besides those that a cluster has or is to get.
 const HISTORY: usize = 10;
@@ -50,9 +49,9 @@ pub(super) async fn ensure(hub: &Hub, app: &Application, ledger: &mut Ledger) ->
         })?;
     remember(Ok(bundle.digest()));
     let _not_collected = hub.contents.in_use.read().await;
-    content::store(hub, &bundle).await?;
+    let storing = content::store(hub, &bundle);
     let number = match ledger.newest().filter(|newest| is_of(newest, bundle.digest())) {
-        Some(_) if recorded.is_some() => return Ok(()),
+        Some(_) if recorded.is_some() => return Ok(storing.await?),
         // Its Revision was deleted, and the clusters need not notice.
         Some(newest) => newest.number,
         None => ledger.next_number(hub.memos.with(&ledger.key, |memo| memo.highest_held)),
@@ -67,12 +66,18 @@ pub(super) async fn ensure(hub: &Hub, app: &Application, ledger: &mut Ledger) ->
         inputs: sources::inputs(app).to_string(),
     };
     let mut conditions = Conditions::default();
-    conditions.judge(Some(1), &Standing::Ready.because("Stored", "its content was stored before it"), Timestamp::now());
+    conditions.judge(Some(1), &Standing::Ready.because("Stored", "it cannot be changed"), Timestamp::now());
     let revision = Revision { metadata: ledger.child_metadata(number), spec, status: Some(conditions) };
-    hub.revisions.note(revisions(hub, ledger).create(&PostParams::default(), &revision).await?);
+    // Together, since no Delivery names it until both have landed, and a later pass stores content that is missing.
+    let recording = async {
+        Ok::<_, kube::Error>(
+            hub.revisions.note(revisions(hub, ledger).create(&PostParams::default(), &revision).await?),
+        )
+    };
+    let (stored, recorded) = tokio::join!(storing, recording);
+    stored.and(recorded)?;
     ledger.add(content);
-    let note = format!("revision {number} has {}", counted(objects, "object"));
-    status::announce(hub, app.object_ref(&()), EventType::Normal, "NewRevision", &note);
+    tracing::info!(app = %ledger.key, revision = number, objects, "made a revision");
     Ok(())
 }
 

@@ -1,7 +1,10 @@
-//! One API server, as its admin. Changes go through kubectl; reads, which are polled, go straight to the server.
+//! One API server, as its admin. Changes go through kubectl; reads, which are polled, and changes that are timed or
+//! many go straight to the server.
 
 use std::{collections::BTreeMap, path::PathBuf, process::Command};
 
+use futures::{StreamExt, future::join_all, stream};
+use http::{Method, header::CONTENT_TYPE};
 use kube::Client;
 use serde_json::Value;
 
@@ -42,11 +45,31 @@ impl Plane {
         self.try_kubectl(&format!("patch {object} --type merge --patch-file /dev/stdin"), &patch.to_string()).ok();
     }
 
+    /// A merge patch, which gives the object as it then is.
+    pub(crate) fn merge(&self, plural: &str, name: &str, patch: &Value) -> Value {
+        RUNTIME.block_on(self.send(Method::PATCH, path(plural, name), patch))
+    }
+
+    /// The same on several servers at once.
+    pub(crate) fn merge_on_all(planes: &[Self], plural: &str, name: &str, patch: &Value) {
+        RUNTIME.block_on(join_all(planes.iter().map(|plane| plane.send(Method::PATCH, path(plural, name), patch))));
+    }
+
+    pub(crate) fn create_all(&self, plural: &str, namespace: &str, objects: impl IntoIterator<Item = Value>) {
+        let create = async |object| drop(self.send(Method::POST, collection(plural, namespace), &object).await);
+        RUNTIME.block_on(stream::iter(objects).for_each_concurrent(8, create));
+    }
+
+    async fn send(&self, method: Method, path: String, body: &Value) -> Value {
+        let format = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
+        let request = http::Request::builder().method(method).uri(path).header(CONTENT_TYPE, format);
+        self.client.request(request.body(body.to_string().into_bytes()).unwrap()).await.unwrap()
+    }
+
     /// An object, as in `get("configmaps", "shop/settings")`; null if there is none.
     #[track_caller]
     pub(crate) fn get(&self, plural: &str, name: &str) -> Value {
-        let (namespace, name) = name.split_once('/').unwrap_or(("", name));
-        self.read(&format!("{}/{name}", collection(plural, namespace)))
+        self.read(&path(plural, name))
     }
 
     /// An empty `namespace` means all.
@@ -97,16 +120,27 @@ impl Plane {
     }
 }
 
-fn collection(plural: &str, namespace: &str) -> String {
-    let (plural, prefix) = match (plural.split_once('.'), plural) {
-        (Some((plural, group)), _) => (plural, format!("apis/{group}/v1")),
+/// Of a plural, which has its group after a dot unless it is a well-known one.
+pub(super) fn api_version(plural: &str) -> String {
+    match (plural.split_once('.'), plural) {
+        (Some((_, group)), _) => format!("{group}/v1"),
         (
             _,
             "applications" | "clusters" | "deliveries" | "jointokens" | "placementpolicies" | "plans" | "revisions",
-        ) => (plural, "apis/atoll.dev/v1alpha1".into()),
-        (_, "deployments") => (plural, "apis/apps/v1".into()),
-        _ => (plural, "api/v1".into()),
-    };
+        ) => "atoll.dev/v1alpha1".into(),
+        (_, "deployments") => "apps/v1".into(),
+        _ => "v1".into(),
+    }
+}
+
+fn path(plural: &str, name: &str) -> String {
+    let (namespace, name) = name.split_once('/').unwrap_or(("", name));
+    format!("{}/{name}", collection(plural, namespace))
+}
+
+fn collection(plural: &str, namespace: &str) -> String {
+    let (version, plural) = (api_version(plural), plural.split('.').next().unwrap());
+    let prefix = format!("{}/{version}", if version.contains('/') { "apis" } else { "api" });
     if namespace.is_empty() {
         format!("/{prefix}/{plural}")
     } else {

@@ -16,20 +16,23 @@ use super::{Plane, RUNTIME, Ran, atoll, condition, run, until};
 
 /// The longest of the hub's timers, as [`SETTINGS`] shortens them.
 pub(crate) const PATIENCE_OF_HUB: Duration = Duration::from_secs(8);
-const SETTINGS: [(&str, &str); 5] = [
+pub(crate) const SETTINGS: [(&str, &str); 5] = [
     ("ATOLL_HEARTBEAT", "500ms"),
     ("ATOLL_SILENT_AFTER", "6s"),
     ("ATOLL_GRACE", "8s"),
     ("ATOLL_COLLECT_AFTER", "8s"),
     ("ATOLL_MAX_RECONNECT_DELAY", "500ms"),
 ];
-const THREE_REGIONS: &str =
+pub(crate) const HUB_ONLY: &str = "--hub-only";
+pub(crate) const THREE_REGIONS: &str =
     "--cluster fra=eu-central/fra-a,fra-b --cluster dub=eu-west/dub-a --cluster iad=us-east/iad-a";
 
 static TOOLS: LazyLock<Tools> = LazyLock::new(|| Tools::ensure().unwrap());
 
 pub(crate) struct Fleet {
     sandbox: Sandbox,
+    /// The environment of its hub and agents.
+    settings: Vec<(&'static str, &'static str)>,
     /// Takes the sandbox down once its input closes, which happens however the test process ends.
     undertaker: Child,
 }
@@ -60,7 +63,13 @@ impl Fleet {
     }
 
     pub(crate) fn own(clusters: &str) -> Self {
-        let fleet = Self::empty();
+        Self::tuned(clusters, &SETTINGS)
+    }
+
+    /// With these settings in place of [`SETTINGS`]. Of two with one name, the later counts.
+    pub(crate) fn tuned(clusters: &str, settings: &[(&'static str, &'static str)]) -> Self {
+        let mut fleet = Self::empty();
+        fleet.settings = settings.to_vec();
         fleet.sandbox(&format!("up {clusters}"));
         fleet
     }
@@ -79,7 +88,7 @@ impl Fleet {
             .stderr(Stdio::null())
             .spawn()
             .unwrap();
-        Self { sandbox: Sandbox::at(Some(&dir)).unwrap(), undertaker }
+        Self { sandbox: Sandbox::at(Some(&dir)).unwrap(), settings: SETTINGS.to_vec(), undertaker }
     }
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {
@@ -93,7 +102,7 @@ impl Fleet {
     /// A command that takes `--dir`.
     pub(crate) fn local(&self, words: &str) -> Command {
         let mut command = atoll();
-        command.args(words.split_whitespace()).arg("--dir").arg(self.sandbox.dir()).envs(SETTINGS);
+        command.args(words.split_whitespace()).arg("--dir").arg(self.sandbox.dir()).envs(self.settings.iter().copied());
         command
     }
 
@@ -150,11 +159,15 @@ impl Fleet {
         fs::read_to_string(self.path(&format!("logs/{process}.log"))).unwrap()
     }
 
+    pub(crate) fn process_id(&self, process: &str) -> u32 {
+        let record = fs::read_to_string(self.path(&format!("state/{process}.pid"))).unwrap();
+        record.split(' ').next().unwrap().parse().unwrap()
+    }
+
     /// Sends a signal to one of the sandbox's processes.
     pub(crate) fn signal(&self, process: &str, signal: &str) {
-        let record = fs::read_to_string(self.path(&format!("state/{process}.pid"))).unwrap();
-        run(Command::new("sh").args(["-c", r#"kill -s "$0" "$1""#, signal, record.split(' ').next().unwrap()]), "")
-            .ok();
+        let id = self.process_id(process).to_string();
+        run(Command::new("sh").args(["-c", r#"kill -s "$0" "$1""#, signal, &id]), "").ok();
     }
 }
 

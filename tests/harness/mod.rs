@@ -1,11 +1,16 @@
-//! What the tests share.
+//! What the end-to-end tests and the benchmark share.
 
+mod crowd;
 mod fleet;
+mod lookout;
 pub(crate) mod manifests;
 mod plane;
 mod proxy;
+mod relay;
+mod requests;
 mod run;
 mod simulated;
+pub(crate) mod workloads;
 
 use std::{
     env,
@@ -16,11 +21,14 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub(crate) use fleet::{App, Fleet, PATIENCE_OF_HUB};
+pub(crate) use fleet::{App, Fleet, HUB_ONLY, PATIENCE_OF_HUB, SETTINGS, THREE_REGIONS};
+pub(crate) use lookout::Lookout;
 pub(crate) use plane::{Plane, condition};
 pub(crate) use proxy::Proxy;
+pub(crate) use relay::{Manner, Relay};
+pub(crate) use requests::Writes;
 pub(crate) use run::{Ran, atoll, run};
-pub(crate) use simulated::SimulatedAgent;
+pub(crate) use simulated::{Profile, SimulatedAgent};
 use tokio::runtime::Runtime;
 
 pub(crate) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
@@ -30,7 +38,12 @@ const GIVE_UP_AFTER: Duration = Duration::from_secs(120);
 
 /// Waits until `look` gives something that `is_right` accepts.
 #[track_caller]
-pub(crate) fn until<T: Debug>(mut look: impl FnMut() -> T, is_right: impl Fn(&T) -> bool) -> T {
+pub(crate) fn until<T: Debug>(look: impl FnMut() -> T, is_right: impl Fn(&T) -> bool) -> T {
+    within(GIVE_UP_AFTER, look, is_right)
+}
+
+#[track_caller]
+fn within<T: Debug>(patience: Duration, mut look: impl FnMut() -> T, is_right: impl Fn(&T) -> bool) -> T {
     let started = Instant::now();
     loop {
         let seen = look();
@@ -38,7 +51,7 @@ pub(crate) fn until<T: Debug>(mut look: impl FnMut() -> T, is_right: impl Fn(&T)
             return seen;
         }
         assert!(
-            started.elapsed() < GIVE_UP_AFTER,
+            started.elapsed() < patience,
             "gave up waiting; last saw {}",
             atoll_service::clip(&format!("{seen:?}"), 3000)
         );

@@ -1,0 +1,238 @@
+//! What a controller has yet to look at.
+//!
+//! A fleet makes far more news than people do, so there are two lanes. What a person changed goes first. The rest takes
+//! turns, on at most half a core, which leaves the gateway its share and lets news pile up into fewer passes. An object
+//! waits once however often it is posted, so the queue is never longer than there are objects.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    future::poll_fn,
+    pin::pin,
+    sync::LazyLock,
+    time::Duration,
+};
+
+use atoll_service::{
+    Throttle,
+    metrics::{self, IntGauge, IntGaugeVec},
+};
+use parking_lot::Mutex;
+use tokio::{
+    sync::Notify,
+    time::{Instant, timeout},
+};
+
+use crate::cache::Key;
+
+/// Routine passes rest only once they have been busy for about this long.
+const BURST: Duration = Duration::from_millis(50);
+/// The routine lane gets one turn in this many while both have some waiting, so that edits cannot hold up a failover.
+const ROUTINE_TURN: u64 = 4;
+
+static DEPTH: LazyLock<IntGaugeVec> = LazyLock::new(|| {
+    metrics::gauges("atoll_hub_queue_depth", "Objects that wait for a pass, or are in one.", &["kind"])
+});
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Lane {
+    Urgent,
+    Routine,
+}
+
+pub(crate) struct Queue {
+    state: Mutex<State>,
+    changed: Notify,
+    depth: IntGauge,
+}
+
+struct State {
+    /// Each one's lane, and its ticket there.
+    waiting: HashMap<Key, (Lane, u64)>,
+    /// By ticket: those that wait and are not in a pass.
+    lanes: [BTreeMap<u64, Key>; 2],
+    running: HashSet<Key>,
+    alarms: BTreeSet<(Instant, Key)>,
+    alarm_of: HashMap<Key, Instant>,
+    tickets: u64,
+    turns: u64,
+    routine: Throttle,
+}
+
+impl Queue {
+    pub(crate) fn new(kind: &str) -> Self {
+        Self { state: Mutex::new(State::new()), changed: Notify::new(), depth: DEPTH.with_label_values(&[kind]) }
+    }
+
+    pub(crate) fn post(&self, lane: Lane, keys: impl IntoIterator<Item = Key>) {
+        for key in keys {
+            if self.edit(|state| state.post(lane, key)) {
+                self.changed.notify_one();
+            }
+        }
+    }
+
+    /// Waits for an object's turn. It gets no other until [`Self::done`]. There is one caller at a time.
+    pub(crate) async fn next(&self) -> (Lane, Key) {
+        loop {
+            match self.edit(|state| state.next(Instant::now())) {
+                Ok(turn) => return turn,
+                Err(wait) => drop(timeout(wait, self.changed.notified()).await),
+            }
+        }
+    }
+
+    /// Runs a pass, and charges a routine one twice the time for which it kept a thread busy.
+    pub(crate) async fn meter<T>(&self, lane: Lane, pass: impl Future<Output = T>) -> T {
+        let mut pass = pin!(pass);
+        let metered = poll_fn(|context| {
+            let begun = Instant::now();
+            let progress = pass.as_mut().poll(context);
+            if lane == Lane::Routine {
+                self.state.lock().routine.charge(begun.elapsed() * 2, begun);
+            }
+            progress
+        });
+        metered.await
+    }
+
+    /// `again` is when to look again, if nothing is posted before then.
+    pub(crate) fn done(&self, key: Key, again: Option<Duration>) {
+        self.edit(|state| state.done(key, again.and_then(|again| Instant::now().checked_add(again))));
+        self.changed.notify_one();
+    }
+
+    fn edit<T>(&self, edit: impl FnOnce(&mut State) -> T) -> T {
+        let mut state = self.state.lock();
+        let outcome = edit(&mut state);
+        self.depth.set((state.waiting.len() + state.running.len()).try_into().unwrap_or(i64::MAX));
+        outcome
+    }
+}
+
+impl State {
+    fn new() -> Self {
+        Self {
+            waiting: HashMap::new(),
+            lanes: Default::default(),
+            running: HashSet::new(),
+            alarms: BTreeSet::new(),
+            alarm_of: HashMap::new(),
+            tickets: 0,
+            turns: 0,
+            routine: Throttle::new(BURST),
+        }
+    }
+
+    /// Says whether that changed anything.
+    fn post(&mut self, lane: Lane, key: Key) -> bool {
+        match self.waiting.get(&key) {
+            Some((present, _)) if *present <= lane => return false,
+            Some((present, ticket)) => drop(self.lanes[*present as usize].remove(ticket)),
+            None => {}
+        }
+        self.tickets += 1;
+        if !self.running.contains(&key) {
+            self.lanes[lane as usize].insert(self.tickets, key.clone());
+        }
+        self.waiting.insert(key, (lane, self.tickets));
+        true
+    }
+
+    /// Whose turn it is, or how long it will be nobody's.
+    fn next(&mut self, now: Instant) -> Result<(Lane, Key), Duration> {
+        while self.alarms.first().is_some_and(|(at, _)| *at <= now)
+            && let Some((_, key)) = self.alarms.pop_first()
+        {
+            self.alarm_of.remove(&key);
+            self.post(Lane::Routine, key);
+        }
+        let rest = (!self.lanes[Lane::Routine as usize].is_empty()).then(|| self.routine.wait(now));
+        let is_routines_turn =
+            self.lanes[Lane::Urgent as usize].is_empty() || self.turns % ROUTINE_TURN == ROUTINE_TURN - 1;
+        let lane = if is_routines_turn && rest == Some(Duration::ZERO) { Lane::Routine } else { Lane::Urgent };
+        let Some((_, key)) = self.lanes[lane as usize].pop_first() else {
+            let alarm = self.alarms.first().map(|(at, _)| *at - now);
+            return Err(rest.into_iter().chain(alarm).min().unwrap_or(Duration::MAX));
+        };
+        self.turns += 1;
+        self.waiting.remove(&key);
+        if let Some(at) = self.alarm_of.remove(&key) {
+            self.alarms.remove(&(at, key.clone()));
+        }
+        self.running.insert(key.clone());
+        Ok((lane, key))
+    }
+
+    fn done(&mut self, key: Key, again: Option<Instant>) {
+        self.running.remove(&key);
+        if let Some((lane, ticket)) = self.waiting.get(&key) {
+            self.lanes[*lane as usize].insert(*ticket, key);
+        } else if let Some(at) = again {
+            self.alarm_of.insert(key.clone(), at);
+            self.alarms.insert((at, key));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SECOND: Duration = Duration::from_secs(1);
+
+    fn post(state: &mut State, lane: Lane, names: &str) {
+        for name in names.split(' ') {
+            state.post(lane, Key::global(name));
+        }
+    }
+
+    fn turns(state: &mut State, now: Instant) -> String {
+        std::iter::from_fn(|| state.next(now).ok()).map(|(_, key)| key.name).collect::<Vec<_>>().join(" ")
+    }
+
+    #[test]
+    fn an_edit_goes_before_the_fleets_news_and_does_not_starve_it() {
+        let mut state = State::new();
+        post(&mut state, Lane::Routine, "x y z x y z");
+        post(&mut state, Lane::Urgent, "a z b c d a");
+        post(&mut state, Lane::Routine, "a");
+        assert_eq!(turns(&mut state, Instant::now()), "a z b x c d y");
+    }
+
+    #[test]
+    fn news_during_a_pass_brings_one_more_after_it() {
+        let (mut state, now) = (State::new(), Instant::now());
+        post(&mut state, Lane::Routine, "a");
+        assert_eq!(turns(&mut state, now), "a");
+        post(&mut state, Lane::Routine, "a a");
+        post(&mut state, Lane::Urgent, "a");
+        assert_eq!(turns(&mut state, now), "");
+        state.done(Key::global("a"), None);
+        assert_eq!(state.next(now), Ok((Lane::Urgent, Key::global("a"))));
+        state.done(Key::global("a"), None);
+        assert_eq!(state.next(now), Err(Duration::MAX));
+    }
+
+    #[test]
+    fn only_routine_passes_rest_after_a_costly_one() {
+        let (mut state, now) = (State::new(), Instant::now());
+        state.routine.charge(SECOND + BURST, now);
+        post(&mut state, Lane::Routine, "x");
+        post(&mut state, Lane::Urgent, "a b c d e");
+        assert_eq!(turns(&mut state, now), "a b c d e");
+        assert_eq!(state.next(now), Err(SECOND));
+        assert_eq!(turns(&mut state, now + SECOND), "x");
+    }
+
+    #[test]
+    fn an_alarm_rings_once_unless_a_pass_comes_first() {
+        let (mut state, now) = (State::new(), Instant::now());
+        ["a", "b"].into_iter().for_each(|name| state.done(Key::global(name), Some(now + SECOND)));
+        assert_eq!(state.next(now), Err(SECOND));
+        post(&mut state, Lane::Urgent, "b");
+        assert_eq!(turns(&mut state, now), "b");
+        state.done(Key::global("b"), None);
+        assert_eq!(turns(&mut state, now + SECOND), "a");
+        assert!(state.alarms.is_empty() && state.alarm_of.is_empty() && state.waiting.is_empty());
+    }
+}
