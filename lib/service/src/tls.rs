@@ -26,7 +26,9 @@ pub fn generate_key() -> Result<rcgen::KeyPair, rcgen::Error> {
 
 /// For an agent, which has no credentials until it has joined.
 pub fn client(authority: &[u8], credentials: Option<Credentials>) -> Result<ClientConfig, rustls::Error> {
-    let builder = ClientConfig::builder_with_provider(provider())
+    // Offered P-384 as well, rustls at the other end would insist on it, whatever the order.
+    let provider = CryptoProvider { kx_groups: vec![kx_group::X25519], ..Arc::unwrap_or_clone(provider()) };
+    let builder = ClientConfig::builder_with_provider(provider.into())
         .with_protocol_versions(&[&TLS13])?
         .with_root_certificates(roots(authority)?);
     let mut config = match credentials {
