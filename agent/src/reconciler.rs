@@ -13,8 +13,7 @@ use crate::{
     store::Store,
 };
 
-/// How long applying may go on before the record is written, where it need not wait for that. An agent that is killed in
-/// this time comes back at the revision before, until the hub tells it again.
+/// How long applying may go on before the record is begun, where it need not wait for that.
 const HEAD_START: Duration = Duration::from_millis(50);
 
 /// An assignment whose content has been read, so that one that cannot be read never replaces one that could.
@@ -117,7 +116,10 @@ impl Reconciler {
             self.inventory = found;
         }
         self.managed.resolve(&mut self.inventory).await;
-        if let Some(inventory) = self.record.covering(assignment, &self.inventory) {
+        // An agent that is killed before its record lands comes back at the revision before, which it never said that it
+        // had left, until the hub tells it again. That is acceptable only for what starts and stops nothing.
+        let covering = self.record.covering(assignment, &self.inventory);
+        if let Some(inventory) = covering.filter(|_| self.managed.is_only_data_due()) {
             let mut applying = pin!(maybe_done(self.managed.apply(&mut self.inventory)));
             timeout(HEAD_START, &mut applying).await.ok();
             tokio::join!(applying, self.record.keep(&self.app, assignment, &inventory)).1?;
@@ -139,8 +141,8 @@ impl Reconciler {
 }
 
 impl Record {
-    /// The recorded inventory, if a new order to run needs no other. Applying then need not wait for the record, since a
-    /// crash between the two can leave no object that nothing remembers.
+    /// The recorded inventory, if a new order to run needs no other. A crash between applying and recording
+    /// can then leave no object that nothing remembers.
     fn covering(&self, assignment: &Assignment, inventory: &Inventory) -> Option<Inventory> {
         match (self.says.as_ref()?, assignment) {
             ((Assignment::Run(old, _), recorded), Assignment::Run(new, _)) if old != new && recorded == inventory => {

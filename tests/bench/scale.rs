@@ -20,7 +20,7 @@ pub(crate) fn many_applications(table: &mut Table) {
     let fleet = programs::fleet(HUB_ONLY, &[]);
     let agents = fleet.crowd("cluster", 1000, &as_shipped());
     let (policy, effort) = (json!({"match": {"all": true}, "clusters": 100}), Effort::so_far(&fleet));
-    let placing = timed(|| fleet.applications("app", 1000, policy, |name| small_service(name, name, 0)));
+    let placing = timed(|| fleet.applications("app", 1000, policy, |name| small_service(name, name, 1)));
     assert_eq!(agents.iter().map(|agent| agent.load().0).sum::<usize>(), 100_000);
     table.add(
         &format!("{what}: all made and ready"),

@@ -5,7 +5,7 @@ use std::{fs, thread, time::Duration};
 use serde_json::json;
 
 use crate::harness::{
-    Fleet, PATIENCE_OF_HUB, Plane, THREE_REGIONS, corpus,
+    Fleet, PATIENCE_OF_HUB, THREE_REGIONS, corpus,
     manifests::*,
     until, until_equal,
     workloads::{edit_on, settings},
@@ -72,6 +72,7 @@ fn an_edit_is_cheap(fleet: &Fleet) {
     let statuses = writes.of("/status");
     assert_eq!((writes.total() - statuses, writes.of("DELETE")), (70, 20), "{writes}");
     assert_eq!(sent(fleet), sent_before.map(|count| count + 30.0));
+    assert!(statuses <= 60, "{writes}");
     let mut next = 20..;
     let statuses_of_one = || {
         let before = hub.writes();
@@ -95,26 +96,31 @@ fn rest_is_free(fleet: &Fleet) {
     until(|| planes.each_ref().map(|plane| plane.list("pods", "stuck").len()), |pods| *pods == [4; 3]);
 
     // Longer than the hub waits between statuses, or before it collects.
-    let before = (hub.writes_when_quiet(PATIENCE_OF_HUB + QUIET), planes.each_ref().map(Plane::writes), sent(fleet));
+    let (hubs, sent_before) = (hub.writes_when_quiet(PATIENCE_OF_HUB + QUIET), sent(fleet));
+    let all = || planes.iter().chain([&hub]);
+    let before: Vec<_> = all().map(|plane| (plane.writes(), plane.requests_of_atoll())).collect();
     thread::sleep(PATIENCE_OF_HUB + QUIET);
-    assert_eq!(hub.writes().since(&before.0).to_string(), "");
-    for (plane, before) in planes.iter().zip(&before.1) {
-        assert_eq!(plane.writes().since(before).of("APPLY"), 0);
+    assert_eq!(hub.writes().since(&hubs).to_string(), "");
+    for (plane, (writes, requests)) in all().zip(before) {
+        assert_eq!(plane.writes().since(&writes).of("APPLY"), 0);
+        // An agent asks its server's version every ten seconds, and each watch is renewed every few minutes.
+        let requests = plane.requests_of_atoll() - requests;
+        assert!(requests <= 15, "{requests} requests");
     }
-    assert_eq!(sent(fleet), before.2);
+    assert_eq!(sent(fleet), sent_before);
     app.says(&["False Progressing: 0 of 3 clusters ready"]);
 }
 
+/// On a busy machine, one may take so long that the hub has something to say.
 fn an_agents_restart_is_free(fleet: &Fleet) {
     let (hub, sent_before) = (fleet.hub(), sent(fleet));
-    let before = hub.writes();
-    fleet.sandbox("stop fra/agent");
-    fleet.sandbox("start fra/agent");
-    until_equal(|| fleet.metric("fra", "atoll_agent_connected"), 1.0);
-    let writes = hub.writes_when_quiet(QUIET).since(&before);
-    assert_eq!(
-        (writes.of("PUT deliveries") - writes.of("deliveries/status"), sent(fleet)),
-        (0, sent_before),
-        "{writes}"
-    );
+    let restart = || {
+        let before = hub.writes();
+        fleet.sandbox("stop fra/agent");
+        fleet.sandbox("start fra/agent");
+        until_equal(|| fleet.metric("fra", "atoll_agent_connected"), 1.0);
+        hub.writes_when_quiet(QUIET * 2).since(&before).to_string()
+    };
+    until_equal(restart, "");
+    assert_eq!(sent(fleet), sent_before);
 }

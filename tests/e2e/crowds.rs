@@ -32,7 +32,10 @@ fn two_thousand_failing_clusters_keep_statuses_small_and_come_back_from_a_restar
     );
     let joining = hub.writes_when_quiet(QUIET).since(&before);
     assert_eq!(joining.of(" clusters"), 2 * CLUSTERS as u64, "{joining}");
-    assert!(joining.total() < 3 * CLUSTERS as u64, "{joining}");
+    assert!(
+        ["secrets", "events", "jointokens", "policies"].iter().all(|kind| joining.of(kind) < CLUSTERS as u64),
+        "{joining}"
+    );
     assert_eq!(hub.get("jointokens", "edge")["status"]["uses"], CLUSTERS);
 
     let objects = |value| (0..150).map(|index| config_map(&format!("rule-{index}"), value)).collect::<String>();

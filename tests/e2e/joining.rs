@@ -35,10 +35,13 @@ fn a_token_is_spent_on_use() {
 
     // The same key may ask again, in case the answer was lost.
     drop(agent);
-    SimulatedAgent::start(&invitation, None, Some(Identity { membership: None, ..identity })).identity();
+    let again = || SimulatedAgent::start(&invitation, None, Some(Identity { membership: None, ..identity.clone() }));
+    again().identity();
 
     // Deleting the Cluster does not give the use back.
     hub.kubectl("delete atollcluster once");
+
+    again().is_refused("the join token is spent");
     SimulatedAgent::start(&invitation, None, None).is_refused("the join token is spent");
     let name = invitation.token.parse::<Token>().unwrap().name;
     until(|| condition(&hub.get("jointokens", &name), "Ready"), |ready| ready.starts_with("False Spent"));

@@ -11,9 +11,7 @@ use crate::harness::{
     workloads::{edit_on, settings},
 };
 
-/// A busy machine can take longer over a large upload than the other tests' hubs keep one.
-static FLEET: LazyLock<Fleet> =
-    LazyLock::new(|| Fleet::tuned(HUB_ONLY, &[&SETTINGS[..], &[("ATOLL_COLLECT_AFTER", "1h")]].concat()));
+static FLEET: LazyLock<Fleet> = LazyLock::new(|| Fleet::own(HUB_ONLY));
 
 fn behind_a_relay(fleet: &Fleet, name: &str) -> (Relay, SimulatedAgent) {
     let mut invitation = fleet.invite(name);
@@ -55,7 +53,8 @@ fn a_quiet_stream_outlives_an_idle_limit_and_both_ends_give_up_one_that_is_silen
 
 #[test]
 fn a_large_application_on_a_slow_link_holds_up_neither_a_small_one_nor_the_heartbeats() {
-    let fleet = &*FLEET;
+    // A busy machine can take longer over so large an upload than the other tests' hubs keep one.
+    let fleet = &Fleet::tuned(HUB_ONLY, &[&SETTINGS[..], &[("ATOLL_COLLECT_AFTER", "1h")]].concat());
     let (relay, agent) = behind_a_relay(fleet, "remote");
     let (large, small) = (fleet.app("bulky", &["remote"]), fleet.app("slight", &["remote"]));
     small.deploy(&config_map("settings", "1"));

@@ -238,6 +238,18 @@ fn lost_content_removes_nothing_and_is_stored_again_from_whichever_copy_is_left(
     app.try_deploy(&manifests, "").ok();
     app.says(&["True Healthy: 2 of 2"]);
     assert_eq!((app.states(), fra.census("lost")), ("dub=Ready@1 fra=Ready@1".to_owned(), before));
+
+    // As if the hub had died between storing a Revision and its content, and the sources had then been broken.
+    fleet.sandbox("stop hub");
+    let mut hollow = hub.get("revisions", "default/lost-1");
+    hollow["metadata"] = json!({"name": "lost-2", "labels": hollow["metadata"]["labels"]});
+    (hollow["spec"]["number"], hollow["spec"]["digest"]) = (2.into(), format!("sha256:{}", "0".repeat(64)).into());
+    hub.apply(hollow);
+    app.edit(json!({"sources": []}));
+    app.place(json!({"names": ALL}));
+    fleet.sandbox("start hub");
+    until_equal(|| app.states(), "dub=Ready@1 fra=Ready@1 iad=Ready@1");
+    app.delete();
 }
 
 #[test]

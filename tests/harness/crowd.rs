@@ -56,7 +56,12 @@ impl Fleet {
     pub(crate) fn await_reconciled(&self, agents: usize) {
         let patience = Duration::from_secs(120) + Duration::from_millis(100) * agents as u32;
         within(patience, || self.connected(), |connected| *connected == agents);
-        within(patience, || self.metric("hub", "atoll_hub_queue_depth"), |waiting| *waiting == 0.0);
+        let is_empty = |line: &str| !line.starts_with("atoll_hub_queue_depth") || line.ends_with(" 0");
+        let is_idle =
+            |page: &String| page.contains("atoll_hub_queue_depth{kind=\"Application\"}") && page.lines().all(is_empty);
+        let page = within(patience, || self.probe("hub", "metrics").1, is_idle);
+        // One that failed would be waiting to try again, and in no queue.
+        assert!(!page.contains("result=\"error\""), "{page}");
     }
 
     /// Sees each Application as `GENERATION READY LEAVING`, such as `2 True 0`, once its status is of that generation.

@@ -1,4 +1,4 @@
-//! What an API server has been asked to write, by its own count, whoever asked.
+//! What an API server has been asked, by its own count, whoever asked.
 
 use std::{collections::BTreeMap, fmt, thread, time::Duration};
 
@@ -11,8 +11,7 @@ pub(crate) struct Writes(BTreeMap<String, u64>);
 impl Plane {
     /// All but those to Leases, one of which the API server itself renews.
     pub(crate) fn writes(&self) -> Writes {
-        let request = http::Request::get("/metrics").body(Vec::new()).unwrap();
-        let page = RUNTIME.block_on(self.client.request_text(request)).unwrap();
+        let page = self.metrics();
         let mut writes = Writes::default();
         for line in page.lines().filter(|line| line.starts_with("apiserver_request_total{")) {
             let label = |name: &str| line.split_once(&format!(",{name}=\"")).unwrap().1.split('"').next().unwrap();
@@ -25,6 +24,17 @@ impl Plane {
         }
         assert!(writes.total() > 0, "an API server writes as it starts, so its metrics were misread");
         writes
+    }
+
+    /// Reads and watches too, of the hub or the agent: nothing else in a sandbox is a service account.
+    pub(crate) fn requests_of_atoll(&self) -> u64 {
+        let (page, series) =
+            (self.metrics(), "apiserver_flowcontrol_dispatched_requests_total{flow_schema=\"service-accounts\"");
+        page.lines().find(|line| line.starts_with(series)).unwrap().rsplit(' ').next().unwrap().parse().unwrap()
+    }
+
+    fn metrics(&self) -> String {
+        RUNTIME.block_on(self.client.request_text(http::Request::get("/metrics").body(Vec::new()).unwrap())).unwrap()
     }
 
     /// Waits until a whole period has passed without a write, and gives all that there have been.

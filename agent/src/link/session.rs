@@ -41,7 +41,7 @@ impl<S: Site> Link<S> {
             epoch: self.epoch,
             facts: facts.borrow_and_update().clone(),
             reports: self.site.reports().all(),
-            orders_read: 0,
+            orders_read: Some(0),
         };
         let (outbound, queue) = mpsc::channel(1);
         outbound.try_send(hello).ok();
@@ -121,7 +121,7 @@ async fn speak(
             Ok(()) = orders_read.changed() => Vec::new(),
             _ = timeout(heartbeat, news) => Vec::new(),
         };
-        message.orders_read = *orders_read.borrow_and_update();
+        message.orders_read = Some(*orders_read.borrow_and_update());
         // They go with any report, so that the hub never hears that pods are ready before it hears of the room they took.
         if facts.has_changed().unwrap_or(false) {
             message.facts = facts.borrow_and_update().clone();

@@ -79,7 +79,7 @@ struct Line {
 pub(crate) struct Seat {
     /// The applications whose orders it has yet to send.
     pub(crate) unsent: Inbox<Arc<AppKey>>,
-    pub(crate) orders_read: watch::Sender<u64>,
+    pub(crate) orders_read: watch::Sender<Option<u64>>,
     pub(crate) replaced: Notify,
 }
 
@@ -177,7 +177,7 @@ impl Fleet {
 
     /// Takes an agent's first message in place of all that was known, and queues the orders that it does not answer.
     pub(crate) fn seat(&self, cluster: &ClusterName, hello: AgentMessage) -> Arc<Seat> {
-        let seat = Arc::new(Seat::default());
+        let seat = Arc::new(Seat { orders_read: watch::Sender::new(hello.orders_read), ..Seat::default() });
         let mut lines = self.lines.lock();
         let line = lines.entry(cluster.clone()).or_default();
         line.seat.replace(seat.clone()).iter().for_each(|former| former.replaced.notify_one());

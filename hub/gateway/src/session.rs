@@ -80,7 +80,7 @@ impl<R: Registry> Session<R> {
         while let Ok(slot) = outbound.reserve().await {
             // Orders are looked up only when the agent has read the last ones, so a slow one gets just the latest.
             let mut next = async || {
-                read.wait_for(|read| *read >= sent).await.map(drop).ok();
+                read.wait_for(|read| read.is_none_or(|read| read >= sent)).await.map(drop).ok();
                 seat.unsent.take().await
             };
             let mut unsent = match pace {

@@ -3,7 +3,7 @@
 //! One task judges them all, so that two cannot take one name or a token's last use. It takes all that wait at once, and
 //! spends their uses of a token in one write.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use atoll_api::{Cluster, ClusterName, ClusterSpec, JoinToken};
 use atoll_gateway::{Applicant, Refusal};
@@ -26,6 +26,8 @@ use crate::{cache::Key, hub::Hub, invitation::Invitation};
 /// another handshake.
 const MAX_WAITING: usize = 8192;
 const BATCH: usize = 64;
+/// The rest after a batch that was not full, so that joins which come one after another share their writes too.
+const GATHER: Duration = Duration::from_millis(250);
 const CONCURRENT_WRITES: usize = 4;
 
 type Answer = oneshot::Sender<Result<ClusterName, Refusal>>;
@@ -61,6 +63,7 @@ pub(crate) async fn admit(hub: &Hub, applicant: Applicant) -> Result<ClusterName
 pub(crate) async fn run(hub: Arc<Hub>) -> anyhow::Result<()> {
     let (mut waiting, mut batch) = (hub.admissions.waiting.lock().await, Vec::new());
     while waiting.recv_many(&mut batch, BATCH).await > 0 {
+        let is_full = batch.len() == BATCH;
         let mut by_token = BTreeMap::<_, Vec<_>>::new();
         for (applicant, answer) in batch.drain(..).filter(|(_, answer)| !answer.is_closed()) {
             by_token
@@ -70,6 +73,9 @@ pub(crate) async fn run(hub: Arc<Hub>) -> anyhow::Result<()> {
         }
         for applicants in by_token.into_values() {
             admit_together(&hub, applicants).await;
+        }
+        if !is_full {
+            tokio::time::sleep(GATHER).await;
         }
     }
     anyhow::bail!("the queue of joins closed")
@@ -84,7 +90,7 @@ async fn admit_together(hub: &Hub, applicants: Vec<(Applicant, Answer)>) {
         Ok(opened) => opened,
         Err(refusal) => return refuse(applicants.into_iter().map(|(_, answer)| answer), &refusal),
     };
-    invitation.paid.retain(|key| hub.roster.read().name_of(key).is_none());
+
     let (uses, mut entrants) = (invitation.uses, Vec::<Entrant>::new());
     for (applicant, answer) in applicants {
         match judge(hub, &token, &invitation, &applicant) {
@@ -114,6 +120,11 @@ async fn admit_together(hub: &Hub, applicants: Vec<(Applicant, Answer)>) {
             "Joined",
             &format!("{} joined", sample(names, ", ")),
         );
+        // Or a cluster that is cut off by deleting its Cluster could come back on the use that it has had.
+        invitation.paid.retain(|key| hub.roster.read().name_of(key).is_none());
+        if let Err(error) = invitation.store_uses(hub).await {
+            tracing::warn!(token = token.name_any(), "its latest keys can join once more: {}", describe(&error));
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! The record is in annotations there, and not in the JoinToken's status, because a restore must not make a spent token new.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::Context;
 use atoll_api::JoinToken;
@@ -108,7 +108,8 @@ impl Invitation {
         let token = data.get(JoinToken::TOKEN_KEY).and_then(|text| str::from_utf8(&text.0).ok()?.parse::<Token>().ok());
         let token =
             token.with_context(|| format!("the Secret {} has lost its token; delete it to get a new one", self.key))?;
-        Ok(self.patch(hub, contents(hub, name, token.secret, addresses)).await?)
+        self.patch(hub, contents(hub, name, token.secret, addresses)).await?;
+        Ok(())
     }
 
     /// Counts a use for a key, unless it has had one. [`Self::store_uses`] makes that last.
@@ -119,18 +120,19 @@ impl Invitation {
         }
     }
 
-    pub(crate) async fn store_uses(&self, hub: &Hub) -> kube::Result<()> {
+    pub(crate) async fn store_uses(&mut self, hub: &Hub) -> kube::Result<()> {
         let paid: Vec<_> =
             self.paid[self.paid.len().saturating_sub(MAX_PAID)..].iter().map(Digest::to_string).collect();
         let record = BTreeMap::from([(USES, self.uses.to_string()), (PAID, paid.join(","))]);
-        self.patch(hub, json!({"metadata": {"annotations": record}})).await
+        self.version = self.patch(hub, json!({"metadata": {"annotations": record}})).await?.resource_version();
+        Ok(())
     }
 
-    async fn patch(&self, hub: &Hub, mut patch: Value) -> kube::Result<()> {
+    async fn patch(&self, hub: &Hub, mut patch: Value) -> kube::Result<Arc<SecretMeta>> {
         patch["metadata"]["resourceVersion"] = self.version.clone().into();
-        hub.invitations
-            .note(secrets(hub).patch_metadata(&self.key.name, &PatchParams::default(), &Patch::Merge(patch)).await?);
-        Ok(())
+        let patched =
+            secrets(hub).patch_metadata(&self.key.name, &PatchParams::default(), &Patch::Merge(patch)).await?;
+        Ok(hub.invitations.note(patched))
     }
 }
 

@@ -61,3 +61,16 @@ fn host_and_port(text: &str) -> Result<String, &'static str> {
         _ => Err("expected HOST:PORT, such as hub.example.com:443"),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+
+    #[test]
+    fn by_default_a_stream_speaks_and_is_given_up_well_within_a_middleboxs_minute() {
+        let pace = Options::parse_from(["atoll-hub"]).settings.pace();
+        assert_eq!([pace.heartbeat, pace.silence].map(|time| time.as_secs()), [5, 15]);
+    }
+}

@@ -182,6 +182,12 @@ impl Managed {
         }
     }
 
+    /// Whether [`Self::apply`] would write nothing but ConfigMaps and Secrets.
+    pub fn is_only_data_due(&self) -> bool {
+        let is_data = |target: &Target| target.id.is("", "ConfigMap") || target.id.is("", "Secret");
+        self.objects.iter().all(|object| object.due_at().is_none() || object.target.as_ref().is_some_and(is_data))
+    }
+
     /// Finds the owner's objects on the cluster, for when its inventory is lost.
     pub async fn recover(&self, inventory: &mut Inventory) -> kube::Result<()> {
         self.applier.recover(&self.owner, inventory).await

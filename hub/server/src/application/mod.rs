@@ -87,6 +87,9 @@ async fn pass(hub: &Hub, app: Arc<Application>) -> Result<Option<Duration>, Setb
     let mut ledger = Ledger::open(hub, &app)?;
     ledger.listen(hub);
     let revision = settle(revision::ensure(hub, &app, &mut ledger).await)?;
+    if revision.is_err() {
+        ledger.drop_hollow_revisions(hub);
+    }
     let brief = settle(Brief::gather(hub, &app, &ledger).await)?;
     let given_up = failed_over(&ledger);
     let (placement, ahead, promised_for) = {

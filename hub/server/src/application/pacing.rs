@@ -13,7 +13,7 @@ const GAP_PER_SLICE: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum News {
-    /// It has become ready or stalled, which someone may be waiting for.
+    /// It cannot wait, as when it has become ready or stalled.
     Outcome,
     /// A condition has turned, and the application is on its way.
     UnderWay,

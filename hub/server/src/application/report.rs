@@ -31,6 +31,7 @@ pub(super) async fn publish(hub: &Hub, app: &Application, ledger: &Ledger, findi
     let old = app.status.clone().unwrap_or_default();
     let new = application_status(hub, app, ledger, findings, now);
     let news = match new.conditions.turns_from(&old.conditions) {
+        _ if ledger.has_returner() => News::Outcome,
         true if new.conditions.is(RECONCILING) && !new.conditions.is(READY) => News::UnderWay,
         true => News::Outcome,
         false => News::Details,
