@@ -24,6 +24,8 @@ struct Stuck {
 }
 
 impl Registry for Stuck {
+    async fn opened(&self) {}
+
     async fn admit(&self, _: Applicant) -> Result<ClusterName, Refusal> {
         Err(Refusal::Denied("nobody joins here".into()))
     }

@@ -119,7 +119,7 @@ async fn speak(
             biased;
             reports = site.reports().changes() => reports,
             Ok(()) = orders_read.changed() => Vec::new(),
-            _ = timeout(heartbeat, news) => Vec::new(),
+            _ = timeout(atoll_service::jitter(heartbeat), news) => Vec::new(),
         };
         message.orders_read = Some(*orders_read.borrow_and_update());
         // They go with any report, so that the hub never hears that pods are ready before it hears of the room they took.

@@ -33,6 +33,8 @@ pub enum News<'a> {
     Cluster(&'a ClusterName),
     /// A cluster's report of it has changed.
     Application(&'a AppKey),
+    /// A cluster that has just connected is ready with it as ordered, and has nothing more to say.
+    Confirmed(&'a AppKey),
 }
 
 /// What an agent has said of one application.
@@ -189,10 +191,12 @@ impl Fleet {
             .filter_map(|mut report| Some((line.key(report.app.take()?), Arc::new(report))))
             .collect();
         for (app, order) in &line.orders {
-            if line.reports.get(app).is_none_or(|report| !report.answers(&order.action)) {
+            let answer = line.reports.get(app).filter(|report| report.answers(&order.action));
+            if answer.is_none() {
                 seat.unsent.post(app.clone());
             }
-            (self.announce)(News::Application(app));
+            let is_plain = answer.is_some_and(|report| report.state() == State::Ready);
+            (self.announce)(if is_plain { News::Confirmed(app) } else { News::Application(app) });
         }
         (self.announce)(News::Cluster(cluster));
         seat

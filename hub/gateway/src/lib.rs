@@ -27,6 +27,9 @@ use tokio::net::TcpListener;
 const MAX_MESSAGE_BYTES: usize = 16 << 20;
 
 pub trait Registry: Send + Sync + 'static {
+    /// Resolves once the hub knows its agents and their orders. Before that, all that an agent holds would look unclaimed.
+    fn opened(&self) -> impl Future<Output = ()> + Send;
+
     /// Spends a use of the token and records the key on a Cluster, whose name it gives.
     fn admit(&self, applicant: Applicant) -> impl Future<Output = Result<ClusterName, Refusal>> + Send;
 

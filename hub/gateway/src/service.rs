@@ -1,6 +1,9 @@
 //! The three calls, and who may make them.
 
-use std::sync::{Arc, LazyLock};
+use std::{
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
 use atoll_proto::wire::{
     AgentMessage, Chunk, FetchRequest, HubMessage, JoinRequest, JoinResponse, gateway_server::Gateway,
@@ -20,6 +23,8 @@ use crate::{
     session::Session,
 };
 
+/// Less than an agent waits for an answer.
+const OPEN_WITHIN: Duration = Duration::from_secs(25);
 /// Each call that is being answered buffers a few.
 const CHUNK_BYTES: usize = 16 << 10;
 
@@ -85,6 +90,8 @@ impl<R: Registry> Gateway for Service<R> {
     }
 
     async fn sync(&self, request: Request<Streaming<AgentMessage>>) -> Result<Response<Self::SyncStream>, Status> {
+        let opened = timeout(OPEN_WITHIN, self.registry.opened()).await;
+        opened.map_err(|_| Status::unavailable("the hub has yet to read its state"))?;
         let peer = self.identify(&request, "sync")?;
         let mut inbound = request.into_inner();
         let hello = timeout(self.pace.silence, inbound.message()).await.ok().transpose()?.flatten();

@@ -85,7 +85,7 @@ impl<R: Registry> Session<R> {
             };
             let mut unsent = match pace {
                 Some(_) => Default::default(),
-                None => timeout(self.pace.heartbeat, next()).await.unwrap_or_default(),
+                None => timeout(atoll_service::jitter(self.pace.heartbeat), next()).await.unwrap_or_default(),
             }
             .into_iter();
             if let Err(refusal) = self.registry.recognise(&self.peer) {

@@ -1,9 +1,9 @@
 //! What the controllers share.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use atoll_api::{Application, Cluster, Delivery, JoinToken, PlacementPolicy, Plan, Revision};
-use atoll_gateway::{Authority, Fleet, News};
+use atoll_gateway::{Authority, Fleet};
 
 use k8s_openapi::{api::core::v1::Secret, jiff::Timestamp};
 use kube::{Client, api::PartialObjectMeta};
@@ -12,12 +12,12 @@ use tokio::sync::SetOnce;
 use crate::{
     admission::Admissions,
     application::{Memos, Promises},
-    cache::{Cache, Key, Unreadable},
+    cache::{Cache, Unreadable},
     content::Contents,
     epoch::Epoch,
     events::Events,
     options::Settings,
-    queue::{Lane, Queue},
+    queue::Queue,
     ripple::Ripples,
     roster::Roster,
     triggers,
@@ -34,7 +34,7 @@ pub(crate) struct Hub {
     pub(crate) authority: Arc<Authority>,
     pub(crate) epoch: Epoch,
     pub(crate) fleet: Arc<Fleet>,
-    pub(crate) queues: Arc<Queues>,
+    pub(crate) queues: Queues,
     pub(crate) ripples: Ripples,
     pub(crate) events: Events,
     pub(crate) contents: Contents,
@@ -69,26 +69,21 @@ pub(crate) struct Queues {
 
 impl Hub {
     pub(crate) fn new(client: Client, settings: Settings, authority: Authority, epoch: Epoch) -> Arc<Self> {
-        let queues = Arc::new(Queues {
+        let queues = Queues {
             applications: Queue::new("Application"),
             policies: Queue::new("PlacementPolicy"),
             clusters: Queue::new("Cluster"),
             deliveries: Queue::new("Delivery"),
             tokens: Queue::new("JoinToken"),
             plans: Queue::new("Plan"),
-        });
-        let fleet = Fleet::new({
-            let queues = queues.clone();
-            move |news| match news {
-                News::Cluster(name) => queues.clusters.post(Lane::Routine, [Key::global(name.as_str())]),
-                News::Application(app) => queues.applications.post(Lane::Routine, [Key::from(app)]),
-            }
-        });
+        };
+        let fleet =
+            |hub: Weak<Self>| Fleet::new(move |news| hub.upgrade().iter().for_each(|hub| triggers::news(hub, news)));
         Arc::new_cyclic(|hub| Self {
             settled_at: SetOnce::new(),
             ripples: Ripples::default(),
             authority: Arc::new(authority),
-            fleet: Arc::new(fleet),
+            fleet: Arc::new(fleet(hub.clone())),
             events: Events::new(),
             contents: Contents::new(client.clone(), &settings.namespace),
             memos: Memos::default(),
@@ -111,8 +106,7 @@ impl Hub {
         })
     }
 
-    /// Opens the gateway, once the hub knows its agents and their orders: before that, all that an agent holds would
-    /// look unclaimed. The grace starts here, and is longer by the time that it takes to let every agent in.
+    /// Opens the gateway, once it can be. The grace starts here, and is longer by the time that it takes to let every agent in.
     pub(crate) fn open_when_loaded(&self) {
         if self.clusters.loaded().and(self.deliveries.loaded()).is_ok() {
             let agents = self.roster.read().members.len().try_into().unwrap_or(u32::MAX);

@@ -79,7 +79,6 @@ async fn serve(client: Client, settings: Settings, readiness: Readiness) -> anyh
     tasks.spawn(collector::run(hub.clone()));
     tasks.spawn(with(&hub, async |hub| Err(hub.epoch.deposed().await)));
     tasks.spawn(with(&hub, async move |hub| {
-        hub.settled_at.wait().await;
         let serving = atoll_gateway::serve(listener, hub.authority.clone(), hub.fleet.clone(), hub, pace);
         serving.await.map_err(|error| anyhow!(error).context("the gateway failed"))
     }));

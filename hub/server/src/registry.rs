@@ -8,6 +8,10 @@ use atoll_service::describe;
 use crate::{admission, cache::Key, content, hub::Hub};
 
 impl Registry for Hub {
+    async fn opened(&self) {
+        self.settled_at.wait().await;
+    }
+
     async fn admit(&self, applicant: Applicant) -> Result<ClusterName, Refusal> {
         admission::admit(self, applicant).await
     }

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use atoll_api::{Application, Cluster, Delivery, JoinToken, PlacementPolicy, Plan, Revision};
+use atoll_api::{Application, Cluster, Delivery, JoinToken, PlacementPolicy, Plan, READY, RECONCILING, Revision};
+use atoll_gateway::News;
 use atoll_proto::Shelf;
 use atoll_scheduler::Presence;
 use kube::{Api, ResourceExt, runtime::watcher::Config};
@@ -41,6 +42,27 @@ fn everything(hub: &Hub) {
     hub.queues.deliveries.post(Routine, hub.deliveries.keys());
     hub.queues.tokens.post(Routine, hub.tokens.keys());
     hub.queues.plans.post(Routine, hub.plans.keys());
+}
+
+pub(crate) fn news(hub: &Hub, news: News<'_>) {
+    match news {
+        News::Cluster(name) => hub.queues.clusters.post(Routine, [Key::global(name.as_str())]),
+        // Otherwise a fleet that reconnects would keep every application in a pass until the last agent was back. A status
+        // that is about to say something else brings a pass when it is written.
+        News::Confirmed(app)
+            if hub.applications.get(&app.into()).and_then(Result::ok).is_some_and(|app| is_at_rest(&app)) => {}
+        News::Application(app) | News::Confirmed(app) => hub.queues.applications.post(Routine, [app.into()]),
+    }
+}
+
+/// Whether its status already says that every cluster is ready, and nothing waits for one to be.
+fn is_at_rest(app: &Application) -> bool {
+    app.status.as_ref().is_some_and(|status| {
+        status.conditions.observed_generation == app.metadata.generation
+            && status.conditions.is(READY)
+            && !status.conditions.is(RECONCILING)
+            && status.problems.is_empty()
+    })
 }
 
 pub(crate) fn application(hub: &Hub, edit: Edit<'_, Application>) {

@@ -31,6 +31,11 @@ impl Backoff {
     }
 }
 
+/// Up to a tenth less, so that streams which began at one moment do not all speak at one moment for ever.
+pub fn jitter(period: Duration) -> Duration {
+    period.mul_f64(rand::random_range(0.9..=1.0))
+}
+
 #[cfg(test)]
 mod tests {
     use std::collections::BTreeSet;

@@ -11,7 +11,7 @@ mod throttle;
 pub mod tls;
 mod watch;
 
-pub use backoff::Backoff;
+pub use backoff::{Backoff, jitter};
 pub use client::{connect, tolerate};
 pub use inbox::Inbox;
 pub use message::{clip, counted, describe, sample};
