@@ -136,7 +136,7 @@ impl Reconciler {
         } else {
             self.record.keep(&self.app, assignment, &self.inventory).await?;
         }
-        Ok(self.managed.health())
+        Ok(self.managed.health().await)
     }
 }
 

@@ -153,12 +153,6 @@ fn an_object_that_is_someone_elses_is_neither_taken_nor_pruned() {
 fn health_comes_back_with_its_reason() {
     let fleet = Fleet::shared();
     let (app, dub) = (fleet.app("health", &["dub"]), fleet.on("dub"));
-    let job = |name, image| {
-        let pod = json!({"restartPolicy": "Never", "containers": [{"name": "main", "image": image}]});
-        document(
-            json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name}, "spec": {"template": {"spec": pod}}}),
-        )
-    };
     let claim = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
     let good = [
         job("migrate", "job:1"),
@@ -174,7 +168,7 @@ fn health_comes_back_with_its_reason() {
     app.try_deploy(&(good.clone() + &deployment("web", "web:broken")), "--wait --timeout 1s")
         .fails(1, "not ready after 1s");
     app.says(&["False Progressing", "dub: Deployment health/web: old replicas still run"]);
-    until(|| dub.kubectl("get pods -n health"), |pods| pods.contains("CrashLoopBackOff"));
+    app.says(&[": pod web-", ": container main is crash-looping"]);
 
     app.try_deploy(&(good + &job("doomed", "job:broken")), "--wait")
         .fails(1, "Job health/doomed: Job has reached the specified backoff limit");

@@ -108,7 +108,7 @@ fn rest_is_free(fleet: &Fleet) {
         assert!(requests <= 15, "{requests} requests");
     }
     assert_eq!(sent(fleet), sent_before);
-    app.says(&["False Progressing: 0 of 3 clusters ready"]);
+    app.says(&["False Progressing: 0 of 3 clusters ready", "is crash-looping", "(and 27 more)"]);
 }
 
 /// On a busy machine, one may take so long that the hub has something to say.

@@ -3,6 +3,7 @@
 
 mod applying;
 mod bad_input;
+mod changing;
 mod costs;
 mod crowds;
 mod epochs;
@@ -19,3 +20,4 @@ mod placing;
 mod sandbox;
 mod scheduling;
 mod uninstalling;
+mod upstream;

@@ -17,6 +17,20 @@ pub(crate) fn deployment(name: &str, image: &str) -> String {
     document(json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name}, "spec": spec}))
 }
 
+pub(crate) fn job(name: &str, image: &str) -> String {
+    let pod = json!({"restartPolicy": "Never", "containers": [{"name": "main", "image": image}]});
+    document(
+        json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name}, "spec": {"template": {"spec": pod}}}),
+    )
+}
+
+/// One of these documents, changed.
+pub(crate) fn edited(original: &str, edit: impl FnOnce(&mut Value)) -> String {
+    let mut object = serde_json::from_str(original.trim_start_matches("---")).unwrap();
+    edit(&mut object);
+    document(object)
+}
+
 /// A Deployment `web`, and a ConfigMap `settings` with the value.
 pub(crate) fn web(value: &str) -> String {
     deployment("web", "web:1") + &config_map("settings", value)

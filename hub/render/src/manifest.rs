@@ -33,6 +33,7 @@ pub fn assemble(manifests: Vec<Manifest>, target_namespace: &str) -> Result<Vec<
     let mut places = BTreeMap::new();
     for manifest in flat {
         let identity = manifest.identify(target_namespace)?;
+        manifest.check_annotations()?;
         let what = format!("{} {}", identity.kind, identity.name);
         let bytes = manifest.value.to_string().len();
         if bytes > MAX_OBJECT_BYTES {
@@ -108,6 +109,20 @@ impl Manifest {
             namespace: self.text("metadata.namespace")?.unwrap_or(target_namespace).to_owned(),
             name: required("metadata.name")?.to_owned(),
         })
+    }
+
+    /// A value that the agent would misread could let a workload change before its migration, or keep what was to go.
+    fn check_annotations(&self) -> Result<(), InputError> {
+        let check =
+            |key: &str, expected: &str, is_valid: fn(&str) -> bool| match &self.value["metadata"]["annotations"][key] {
+                Value::Null => Ok(()),
+                Value::String(text) if is_valid(text) => Ok(()),
+                other => Err(self.error(format!("the annotation {key} must be {expected}, and is {other}"))),
+            };
+        check("atoll.dev/order", "a whole number in quotes", |text| text.parse::<i32>().is_ok())?;
+        ["atoll.dev/replace", "atoll.dev/prune"]
+            .iter()
+            .try_for_each(|key| check(key, "\"true\" or \"false\", in quotes", |text| text.parse::<bool>().is_ok()))
     }
 
     fn text(&self, path: &str) -> Result<Option<&str>, InputError> {

@@ -21,6 +21,9 @@ pub(crate) struct Request<'a> {
     pub(crate) manifest: &'a Manifest,
     /// The owner has applied this object before, so a stranger in its place is drift.
     pub(crate) confirmed: bool,
+    /// The one object that may be written, where there must be no new one.
+    pub(crate) uid: Option<&'a str>,
+    pub(crate) may_replace: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -31,6 +34,10 @@ pub(crate) enum Refusal {
     Owned(String),
     #[error("it exists already, and differs: {0}. Make the two agree, or delete it there")]
     Differs(String),
+    #[error("it cannot take this change in place: {0}")]
+    Immutable(String),
+    #[error("it is being replaced")]
+    BeingReplaced,
     #[error("{}", describe(.0))]
     Api(#[from] kube::Error),
 }
@@ -48,6 +55,17 @@ enum Mode {
 impl Applier {
     /// `known_mine` saves the attempt that would find that out.
     pub(crate) async fn apply(&self, request: &Request<'_>, known_mine: bool) -> Result<DynamicObject, Refusal> {
+        match self.apply_in_place(request, known_mine).await {
+            Err(Refusal::Api(kube::Error::Api(status)))
+                if status.is_invalid() && self.is_valid_as_new(request).await =>
+            {
+                Err(self.replace(request, &status).await?)
+            }
+            answer => answer,
+        }
+    }
+
+    async fn apply_in_place(&self, request: &Request<'_>, known_mine: bool) -> Result<DynamicObject, Refusal> {
         let conflict = match self.send(request, if known_mine { Mode::Force } else { Mode::Claim }).await {
             Err(Refusal::Api(kube::Error::Api(status))) if status.is_conflict() && !known_mine => status,
             answer => return answer,
@@ -77,8 +95,8 @@ impl Applier {
     }
 
     async fn send(&self, request: &Request<'_>, mode: Mode) -> Result<DynamicObject, Refusal> {
-        let Request { owner, kind, id, manifest, .. } = request;
-        let body = manifest.body(id, (mode != Mode::Share).then_some(owner)).map_err(Refusal::Malformed)?;
+        let Request { owner, kind, id, manifest, uid, .. } = request;
+        let body = manifest.body(id, (mode != Mode::Share).then_some(owner), *uid).map_err(Refusal::Malformed)?;
         let patch = kind.request(id, Verb::Apply { manager: &owner.manager, force: mode == Mode::Force, body })?;
         Ok(self.write("apply", self.client.request(patch)).await?)
     }
@@ -96,10 +114,23 @@ impl Refusal {
         matches!(self, Self::Api(kube::Error::Api(status)) if is_unserved(status))
     }
 
+    /// Whether the write is known not to have landed.
+    pub(crate) fn is_certain(&self) -> bool {
+        match self {
+            Self::Api(kube::Error::Api(status)) => status.code != 504 && !status.message.contains("etcdserver"),
+            Self::Api(_) => false,
+            _ => true,
+        }
+    }
+
     /// Failed where the manifest has to change; progressing where the cluster may yet come round, as when a webhook,
     /// a namespace or a service account is not there yet.
     pub(crate) fn health(&self, id: &ObjectId) -> Health {
-        let Self::Api(error) = self else { return Health::Failed(self.to_string()) };
+        let error = match self {
+            Self::Api(error) => error,
+            Self::BeingReplaced => return Health::Progressing(self.to_string()),
+            _ => return Health::Failed(self.to_string()),
+        };
         let kube::Error::Api(status) = error else { return Health::Progressing(self.to_string()) };
         // The server answers 500 to a field that its schema lacks, or that has the wrong type.
         let misfit = ["failed to create typed patch object", "failed to convert new object"]

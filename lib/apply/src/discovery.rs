@@ -111,11 +111,15 @@ impl Kind {
                 let query = format!("?fieldManager={}&force={force}&fieldValidation=Strict", segment(manager));
                 (Method::PATCH, "application/apply-patch+yaml", query, body)
             }
+            Verb::Rehearse(body) => {
+                (Method::POST, "application/json", "?dryRun=All&fieldValidation=Strict".to_owned(), body)
+            }
             Verb::Merge(patch) => (Method::PATCH, "application/merge-patch+json", String::new(), patch.to_string()),
             Verb::Delete(options) => (Method::DELETE, "application/json", String::new(), options.to_string()),
         };
         let collection = DynamicObject::url_path(&self.resource, id.namespace.as_deref().map(segment).as_deref());
-        let request = http::Request::builder().method(method).uri(format!("{collection}/{}{query}", segment(&id.name)));
+        let name = if method == Method::POST { String::new() } else { format!("/{}", segment(&id.name)) };
+        let request = http::Request::builder().method(method).uri(format!("{collection}{name}{query}"));
         request.header(CONTENT_TYPE, content_type).body(body.into_bytes()).map_err(kube::Error::HttpError)
     }
 
@@ -126,7 +130,13 @@ impl Kind {
 
 pub(crate) enum Verb<'a> {
     Get,
-    Apply { manager: &'a str, force: bool, body: String },
+    Apply {
+        manager: &'a str,
+        force: bool,
+        body: String,
+    },
+    /// A creation that stores nothing.
+    Rehearse(String),
     Merge(Value),
     Delete(Value),
 }

@@ -4,6 +4,8 @@ use atoll_service::{clip, sample};
 use kube::api::DynamicObject;
 use serde_json::Value;
 
+use crate::{job::Outcome, pods};
+
 /// Ordered from worst to best.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Health {
@@ -34,7 +36,7 @@ impl Health {
         self.map(|reason| format!("{object}: {}", clip(&reason, 400)))
     }
 
-    fn map(self, reword: impl FnOnce(String) -> String) -> Self {
+    pub(crate) fn map(self, reword: impl FnOnce(String) -> String) -> Self {
         match self {
             Self::Failed(reason) => Self::Failed(reword(reason)),
             Self::Progressing(reason) => Self::Progressing(reword(reason)),
@@ -62,8 +64,8 @@ pub(crate) fn judge(group: &str, kind: &str, object: &DynamicObject) -> Health {
             enough(status, "availableReplicas", replicas(spec), "available")
         }
         ("batch", "Job") => job(spec, status),
-        ("", "Pod") => pod(status),
-        ("", "PersistentVolumeClaim") => expect(status["phase"] == "Bound", "the claim is not bound"),
+        ("", "Pod") => pod(object, status),
+        ("", "PersistentVolumeClaim") => claim(spec, status),
         ("", "Service") if spec["type"] == "LoadBalancer" => {
             expect(!status["loadBalancer"]["ingress"][0].is_null(), "the load balancer has no address yet")
         }
@@ -115,15 +117,35 @@ fn job(spec: &Value, status: &Value) -> Check {
     expect(spec["suspend"] == true || condition(status, "Complete", "True").is_some(), "it has not finished")
 }
 
-fn pod(status: &Value) -> Check {
-    let mut containers = status["containerStatuses"].as_array().into_iter().flatten();
-    match status["phase"].as_str() {
-        Some("Succeeded") => Ok(()),
-        Some("Failed") => Err(Health::Failed("it ended in failure".to_owned())),
-        _ => match containers.find(|container| container["state"]["waiting"]["reason"] == "CrashLoopBackOff") {
-            Some(container) => Err(Health::Failed(format!("container {} is crash-looping", container["name"]))),
-            None => await_true(status, "Ready"),
-        },
+/// How a Job has ended, even if it is being deleted.
+pub(crate) fn outcome(status: &Value) -> Option<Outcome> {
+    let failure = condition(status, "Failed", "True").map(|failed| Outcome::Failed(clip(&words(failed), 400)));
+    failure.or(condition(status, "Complete", "True").map(|_| Outcome::Succeeded))
+}
+
+fn claim(spec: &Value, status: &Value) -> Check {
+    let awaited = match (spec["volumeName"].as_str(), spec["storageClassName"].as_str()) {
+        (Some(volume), _) => format!(" to the volume {volume}"),
+        (None, Some(class)) if !class.is_empty() => format!(" to a volume of the class {class}"),
+        (None, _) => ", and has no storage class".to_owned(),
+    };
+    expect(status["phase"] == "Bound", &format!("the claim is not bound{awaited}"))
+}
+
+fn pod(object: &DynamicObject, status: &Value) -> Check {
+    let mut containers =
+        ["initContainerStatuses", "containerStatuses"].iter().filter_map(|list| status[list].as_array()).flatten();
+    let trouble = || {
+        pods::trouble(&serde_json::from_value(serde_json::json!({"metadata": object.metadata, "status": status})).ok()?)
+    };
+    if status["phase"] == "Succeeded" {
+        Ok(())
+    } else if status["phase"] == "Failed"
+        || containers.any(|container| container["state"]["waiting"]["reason"] == "CrashLoopBackOff")
+    {
+        Err(Health::Failed(trouble().unwrap_or_else(|| "it ended in failure".to_owned())))
+    } else {
+        await_true(status, "Ready").map_err(|health| trouble().map_or(health, Health::Progressing))
     }
 }
 

@@ -1,10 +1,10 @@
 //! What an owner has to answer for.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::ObjectId;
+use crate::{ObjectId, job::Run};
 
 /// Its owner must store it between [`crate::Managed::resolve`] and [`crate::Managed::apply`], or a crash would leave
 /// objects that nothing remembers.
@@ -15,6 +15,12 @@ pub struct Inventory {
     /// Those of them that no apply is known to have taken, and that may therefore be someone else's. All others stay
     /// the owner's even if they are replaced or lose their marks.
     pub(crate) unconfirmed: BTreeSet<ObjectId>,
+    /// Each Job's latest run.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty", with = "pairs")]
+    pub(crate) runs: BTreeMap<ObjectId, Run>,
+    /// The digest of the manifest that an object was last replaced for. It is not replaced for the same one again.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty", with = "pairs")]
+    pub(crate) replaced: BTreeMap<ObjectId, String>,
 }
 
 impl Inventory {
@@ -32,5 +38,27 @@ impl Inventory {
     pub(crate) fn remove(&mut self, id: &ObjectId) {
         self.objects.remove(id);
         self.unconfirmed.remove(id);
+        self.runs.remove(id);
+        self.replaced.remove(id);
+    }
+}
+
+/// JSON has only text for keys.
+mod pairs {
+    use serde::{Deserializer, Serializer};
+
+    use super::*;
+
+    pub(super) fn serialize<V: Serialize, S: Serializer>(
+        map: &BTreeMap<ObjectId, V>,
+        to: S,
+    ) -> Result<S::Ok, S::Error> {
+        to.collect_seq(map)
+    }
+
+    pub(super) fn deserialize<'de, V: Deserialize<'de>, D: Deserializer<'de>>(
+        from: D,
+    ) -> Result<BTreeMap<ObjectId, V>, D::Error> {
+        Vec::<(ObjectId, V)>::deserialize(from).map(BTreeMap::from_iter)
     }
 }

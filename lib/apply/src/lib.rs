@@ -2,19 +2,23 @@
 //!
 //! An [`Applier`] serves one cluster, and shares discovery and watches among its owners. Each owner has a
 //! [`Managed`] set, which it drives in passes: resolve the objects, store its [`Inventory`], apply
-//! what is due, prune what the inventory has and the set does not, and wait for a change.
+//! what is due, prune what the inventory has and the set does not, judge its health, and wait for a change.
 
 mod apply;
 mod discovery;
 mod health;
 mod inventory;
+mod job;
 mod live;
 mod managed;
 mod manifest;
 mod object;
 mod owner;
+mod pods;
 mod prune;
 mod recover;
+mod replace;
+mod wanted;
 
 use std::sync::{Arc, LazyLock};
 

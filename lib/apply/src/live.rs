@@ -10,7 +10,8 @@ use std::{
 };
 
 use atoll_service::{Change, Watermark, follow};
-use kube::{Api, Client, api::DynamicObject, runtime::watcher};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::{Api, Client, api::DynamicObject, core::Selector, runtime::watcher};
 use parking_lot::Mutex;
 use tokio::{
     sync::{Notify, SetOnce},
@@ -22,11 +23,15 @@ use crate::{
     Health, ObjectId,
     discovery::Kind,
     health,
+    job::Outcome,
     owner::{MANAGED_LABEL, applied_fields, named_owner},
 };
 
 /// A watch fails now and then in the ordinary course of things. Only one that stays down is worth reporting.
 const BLIND_AFTER: Duration = Duration::from_secs(20);
+
+/// How long the outcome of a Job that is gone waits for its owner to store it.
+const ENDS_KEPT: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Seen {
@@ -38,6 +43,10 @@ pub(crate) struct Seen {
     pub(crate) health: Health,
     /// For a workload whose status counts them.
     pub(crate) ready_replicas: Option<i64>,
+    /// The label selector of its pods, while it is not healthy.
+    pub(crate) suspects: Option<String>,
+    /// Of a Job that has ended.
+    outcome: Option<Outcome>,
     managers: Vec<String>,
 }
 
@@ -67,6 +76,8 @@ struct View {
 #[derive(Default)]
 struct State {
     objects: HashMap<Key, (Watermark, Seen)>,
+    /// By UID, the Jobs that are gone. One can end and be cleaned up between two looks.
+    ends: HashMap<String, (Instant, Outcome)>,
     /// How far the watch has come.
     watched: Watermark,
     failure: Option<(Instant, String)>,
@@ -126,6 +137,17 @@ impl Watch {
         self.view.state.lock().objects.get(&(id.namespace.clone(), id.name.clone())).map(|(_, seen)| seen.clone())
     }
 
+    /// How the Job with that UID has ended, whether it is still there or not.
+    pub(crate) fn outcome(&self, id: &ObjectId, uid: &str) -> Option<Outcome> {
+        let state = self.view.state.lock();
+        let live = state.objects.get(&(id.namespace.clone(), id.name.clone())).filter(|(_, seen)| seen.uid == uid);
+        live.and_then(|(_, seen)| seen.outcome.clone()).or_else(|| Some(state.ends.get(uid)?.1.clone()))
+    }
+
+    pub(crate) fn is_current(&self) -> bool {
+        self.view.state.lock().failure.is_none()
+    }
+
     /// Takes in the answer to a write, and gives its fingerprint.
     pub(crate) fn note(&self, object: &DynamicObject) -> u64 {
         let (key, mark, seen) = summarise(&self.kind, object);
@@ -162,8 +184,12 @@ impl View {
                     }
                 }
             }
-            Change::Deleted((key, mark, _)) => {
+            Change::Deleted((key, mark, last)) => {
                 state.watched = mark;
+                if let Some(outcome) = last.outcome {
+                    state.ends.retain(|_, (since, _)| since.elapsed() < ENDS_KEPT);
+                    state.ends.insert(last.uid, (Instant::now(), outcome));
+                }
                 if state.objects.get(&key).is_some_and(|(known, _)| mark >= *known) {
                     state.objects.remove(&key);
                     // Another owner may have been waiting for it.
@@ -198,17 +224,27 @@ fn summarise(kind: &Kind, object: &DynamicObject) -> (Key, Watermark, Seen) {
     applied
         .iter()
         .for_each(|(manager, entry)| (manager, entry.fields_v1.as_ref().map(|fields| &fields.0)).hash(&mut hasher));
+    let (group, name) = (kind.resource.group.as_str(), kind.resource.kind.as_str());
+    let health = health::judge(group, name, object);
+    let is_job = (group, name) == ("batch", "Job");
     let seen = Seen {
         uid: metadata.uid.clone().unwrap_or_default(),
         owner: named_owner(metadata).map(str::to_owned),
         fingerprint: hasher.finish(),
-        health: health::judge(&kind.resource.group, &kind.resource.kind, object),
+        suspects: (health != Health::Ready && (is_job || group == "apps")).then(|| pod_selector(object)).flatten(),
+        outcome: is_job.then(|| health::outcome(&object.data["status"])).flatten(),
+        health,
         ready_replicas: ["availableReplicas", "readyReplicas"]
             .iter()
             .find_map(|field| object.data["status"][field].as_i64())
             // The built-in workloads leave a count of zero out.
-            .or((kind.resource.group == "apps").then_some(0)),
+            .or((group == "apps").then_some(0)),
         managers: applied.into_iter().map(|(manager, _)| manager.to_owned()).collect(),
     };
     ((metadata.namespace.clone(), metadata.name.clone().unwrap_or_default()), Watermark::of(metadata), seen)
+}
+
+fn pod_selector(workload: &DynamicObject) -> Option<String> {
+    let selector: LabelSelector = serde_json::from_value(workload.data["spec"]["selector"].clone()).ok()?;
+    Selector::try_from(selector).ok().filter(|selector| !selector.selects_all()).map(|selector| selector.to_string())
 }

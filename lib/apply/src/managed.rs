@@ -3,24 +3,23 @@
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
-    time::Duration,
 };
 
-use atoll_service::{Backoff, describe};
+use atoll_service::describe;
 use futures::future::join_all;
 use tokio::{sync::Notify, time::Instant};
 
 use crate::{
-    Applier, Disposal, Health, Inventory, Manifest, ObjectId, apply::Request, live::Watch, owner::Owner, prune::Pruning,
+    Applier, Disposal, Health, Inventory, Manifest, ObjectId,
+    job::Starts,
+    owner::Owner,
+    pods::{PodWatch, Selection},
+    prune::Pruning,
+    wanted::{Retry, Target, Wanted},
 };
 
-const RETRY: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(10));
-/// For a refusal that only a change elsewhere can end.
-const RETRY_FAILED: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(120));
-/// An object is repaired at once this many times in a row, and then once a `REPAIR_PERIOD`, so that a tug of war with
-/// another controller cannot swamp the cluster.
-const REPAIR_BURST: u32 = 25;
-const REPAIR_PERIOD: Duration = Duration::from_secs(5);
+/// Of so many unhealthy workloads the pods are watched. A report has room for no more.
+const MAX_DIAGNOSED: usize = 3;
 
 /// The objects that one owner wants on the cluster.
 pub struct Managed {
@@ -34,42 +33,8 @@ pub struct Managed {
     spared: Option<ObjectId>,
     /// How many of its definitions were established at the last pass.
     established: usize,
-}
-
-struct Wanted {
-    manifest: Arc<Manifest>,
-    /// Unknown until the cluster serves the kind.
-    target: Option<Target>,
-    /// What the object looked like when this manifest was last applied.
-    fingerprint: Option<u64>,
-    retry: Option<Retry>,
-    /// The live object when an apply was last refused. If that changes, another try may go differently.
-    refused_at: Option<u64>,
-    /// When the repairs so far would have ended, at one a period.
-    repairs_end: Instant,
-}
-
-struct Target {
-    id: ObjectId,
-    watch: Arc<Watch>,
-}
-
-struct Retry {
-    problem: Health,
-    at: Instant,
-    backoff: Backoff,
-}
-
-impl Retry {
-    fn after(previous: Option<Self>, problem: Health) -> Option<Self> {
-        let failed = |health: &Health| matches!(health, Health::Failed(_));
-        let mut backoff = match previous {
-            Some(previous) if failed(&previous.problem) == failed(&problem) => previous.backoff,
-            _ if failed(&problem) => RETRY_FAILED,
-            _ => RETRY,
-        };
-        Some(Self { problem, at: Instant::now() + backoff.next_delay(), backoff })
-    }
+    starts: Starts,
+    pod_watches: HashMap<Selection, PodWatch>,
 }
 
 impl Managed {
@@ -86,6 +51,8 @@ impl Managed {
             prune_retry: None,
             spared: None,
             established: 0,
+            starts: Starts::default(),
+            pod_watches: HashMap::new(),
         }
     }
 
@@ -99,14 +66,7 @@ impl Managed {
         self.prune_retry = None;
         for manifest in manifests.iter().cloned() {
             let fingerprint = applied.get(manifest.json.get()).copied().flatten();
-            self.objects.push(Wanted {
-                manifest,
-                target: None,
-                fingerprint,
-                retry: None,
-                refused_at: None,
-                repairs_end: Instant::now(),
-            });
+            self.objects.push(Wanted::new(manifest, fingerprint));
         }
         // Done while the previous objects still hold their watches open.
         self.locate_remembered();
@@ -147,32 +107,48 @@ impl Managed {
         self.targets().for_each(|target| inventory.intend(&target.id));
     }
 
-    /// Applies what is new, changed, drifted or due for another try: stage by stage, and all of a stage at once.
+    /// Applies what is new, changed, drifted or due for another try: order by order, within that stage by stage, and all
+    /// of a stage at once. A change waits until all that is earlier in the order is healthy; a repair does not.
     pub async fn apply(&mut self, inventory: &mut Inventory) {
         join_all(self.targets().map(|target| target.watch.started())).await;
-        let now = Instant::now();
-        let declares_namespace =
-            self.targets().any(|target| target.id.is("", "Namespace") && target.id.name == self.default_namespace);
-        let mut needs_namespace = false;
-        let mut stages = BTreeMap::<_, Vec<_>>::new();
         for object in &mut self.objects {
-            if let Some(Target { id, watch }) = &object.target
-                && object.due_at().is_some_and(|at| at <= now)
-            {
-                needs_namespace |= id.namespace.as_ref() == Some(&self.default_namespace) && watch.get(id).is_none();
-                stages.entry(id.stage()).or_default().push(object);
+            object.waits_for = None;
+            object.recall(&self.starts, inventory);
+        }
+        let now = Instant::now();
+        let is_due = |object: &Wanted| object.due_at().is_some_and(|at| at <= now);
+        self.ensure_namespace(
+            self.objects.iter().filter(|object| is_due(object)).flat_map(|object| &object.target).collect(),
+        )
+        .await;
+        let mut waves = BTreeMap::<_, Vec<_>>::new();
+        self.objects.iter_mut().for_each(|object| waves.entry(object.order()).or_default().push(object));
+        let mut unhealthy = None;
+        while let Some((order, mut wave)) = waves.pop_first() {
+            let mut stages = BTreeMap::<_, Vec<_>>::new();
+            for object in &mut wave {
+                object.waits_for = unhealthy.clone().filter(|_| !object.is_applied());
+                if let Some(stage) = object.target.as_ref().map(|target| target.id.stage())
+                    && is_due(object)
+                    && object.prepare(&mut self.starts, inventory)
+                {
+                    stages.entry(stage).or_default().push(object);
+                }
             }
-        }
-        if needs_namespace
-            && !declares_namespace
-            && let Err(error) = self.applier.ensure_namespace(&self.default_namespace).await
-        {
-            // The objects in it fail next, and so get another try.
-            tracing::warn!(namespace = self.default_namespace, "cannot make the namespace: {}", describe(&error));
-        }
-        for mut stage in stages.into_values() {
-            for batch in stage.chunks_mut(4 * crate::CONCURRENCY) {
-                join_all(batch.iter_mut().map(|object| object.apply(&self.applier, &self.owner, inventory))).await;
+            for mut stage in stages.into_values() {
+                for batch in stage.chunks_mut(4 * crate::CONCURRENCY) {
+                    let answers =
+                        join_all(batch.iter_mut().map(|object| object.apply(&self.applier, &self.owner, inventory)))
+                            .await;
+                    for (object, answer) in
+                        batch.iter_mut().zip(answers).filter_map(|(object, answer)| Some((object, answer?)))
+                    {
+                        object.conclude(answer, &self.applier, &self.owner, &mut self.starts, inventory);
+                    }
+                }
+            }
+            if unhealthy.is_none() && order.is_some() && !waves.is_empty() {
+                unhealthy = wave.iter().find(|object| object.health() != Health::Ready).map(|object| object.name());
             }
         }
         for applied in
@@ -222,13 +198,31 @@ impl Managed {
         }
     }
 
-    pub fn health(&self) -> Health {
+    /// Looks into the pods of the workloads that are not healthy.
+    pub async fn health(&mut self) -> Health {
+        let sick =
+            self.objects.iter().map(|object| (object.health(), object)).filter(|(health, _)| *health != Health::Ready);
+        let mut sick: Vec<_> = sick.map(|(health, object)| (health.of(object.name()), object.suspects())).collect();
+        sick.sort();
+        let diagnosed: Vec<_> = sick.iter().filter_map(|(_, pods)| pods.clone()).take(MAX_DIAGNOSED).collect();
+        self.pod_watches.retain(|pods, _| diagnosed.contains(pods));
+        for pods in diagnosed {
+            self.pod_watches
+                .entry(pods)
+                .or_insert_with_key(|pods| PodWatch::start(self.applier.client.clone(), pods, self.waker.clone()));
+        }
+        join_all(self.pod_watches.values().map(PodWatch::started)).await;
+        let explained =
+            sick.into_iter().map(|(health, pods)| match pods.and_then(|pods| self.pod_watches.get(&pods)?.trouble()) {
+                Some(trouble) => health.map(|reason| format!("{reason}: {trouble}")),
+                None => health,
+            });
         let pruning = self.prune_retry.iter().map(|retry| retry.problem.clone());
         let spared = self
             .spared
             .iter()
             .map(|id| Health::Progressing("what was dropped is pruned once the rest is in place".to_owned()).of(id));
-        Health::worst(self.objects.iter().map(Wanted::health).chain(pruning).chain(spared))
+        Health::worst(explained.chain(pruning).chain(spared))
     }
 
     /// How many of a workload's replicas are available, out of the `declared`. One that does not count them has all or none.
@@ -252,10 +246,22 @@ impl Managed {
         }
     }
 
+    async fn ensure_namespace(&self, due: Vec<&Target>) {
+        let name = &self.default_namespace;
+        let is_needed =
+            due.iter().any(|Target { id, watch }| id.namespace.as_ref() == Some(name) && watch.get(id).is_none());
+        let is_declared = self.targets().any(|target| target.id.is("", "Namespace") && target.id.name == *name);
+        if is_needed
+            && !is_declared
+            && let Err(error) = self.applier.ensure_namespace(name).await
+        {
+            // The objects in it fail next, and so get another try.
+            tracing::warn!(namespace = name, "cannot make the namespace: {}", describe(&error));
+        }
+    }
+
     fn is_applied(&self) -> bool {
-        self.objects
-            .iter()
-            .all(|object| object.target.is_some() && object.fingerprint.is_some() && object.retry.is_none())
+        self.objects.iter().all(Wanted::is_applied)
     }
 
     fn targets(&self) -> impl Iterator<Item = &Target> {
@@ -284,67 +290,5 @@ impl Managed {
                 object.retry = Retry::after(object.retry.take(), problem);
             }
         }
-    }
-}
-
-impl Wanted {
-    /// `None` while the object is as it was applied.
-    fn due_at(&self) -> Option<Instant> {
-        let soonest = self.repairs_end - REPAIR_PERIOD * REPAIR_BURST;
-        let live = self.live_fingerprint();
-        match &self.retry {
-            Some(retry) if self.target.is_none() || live == self.refused_at => Some(retry.at),
-            None if live.is_some() && live == self.fingerprint => None,
-            _ => Some(soonest),
-        }
-    }
-
-    fn live_fingerprint(&self) -> Option<u64> {
-        self.target.as_ref().and_then(|Target { id, watch }| watch.get(id)).map(|seen| seen.fingerprint)
-    }
-
-    async fn apply(&mut self, applier: &Applier, owner: &Owner, inventory: &Inventory) {
-        let Some(Target { id, watch }) = &self.target else { return };
-        if self.fingerprint.is_some() {
-            self.repairs_end = self.repairs_end.max(Instant::now()) + REPAIR_PERIOD;
-            tracing::info!(owner = owner.name, object = %id, "repairing drift");
-        }
-        let known_mine = watch.get(id).is_some_and(|seen| seen.owner.as_ref() == Some(&owner.name));
-        let previous = self.retry.take();
-        self.refused_at = self.live_fingerprint();
-        let confirmed = !inventory.unconfirmed.contains(id);
-        match applier
-            .apply(&Request { owner, kind: &watch.kind, id, manifest: &self.manifest, confirmed }, known_mine)
-            .await
-        {
-            Ok(live) => self.fingerprint = Some(watch.note(&live)),
-            Err(refusal) => {
-                let problem = refusal.health(id);
-                if previous.as_ref().is_none_or(|previous| previous.problem != problem) {
-                    tracing::warn!(owner = owner.name, object = %id, "cannot apply: {}", problem.reason().unwrap_or_default());
-                }
-                self.fingerprint = None;
-                self.retry = Retry::after(previous, problem);
-                if refusal.is_unserved() {
-                    applier.discovery.forget(&watch.kind);
-                    self.target = None;
-                }
-            }
-        }
-    }
-
-    fn health(&self) -> Health {
-        let waiting = |why: &str| Health::Progressing(why.to_owned());
-        let problem = self.retry.as_ref().map(|retry| retry.problem.clone());
-        let Some(Target { id, watch }) = &self.target else {
-            let Manifest { kind, name, .. } = &*self.manifest;
-            return problem.unwrap_or_else(|| waiting("it is not yet applied")).of(format_args!("{kind} {name}"));
-        };
-        let health = problem.unwrap_or_else(|| match (watch.blindness(), watch.get(id)) {
-            (Some(why), _) => waiting(&format!("cannot watch it: {why}")),
-            (None, Some(seen)) if Some(seen.fingerprint) == self.fingerprint => seen.health,
-            _ => waiting("something else has changed or deleted it; it is being repaired"),
-        });
-        health.of(id)
     }
 }

@@ -1,6 +1,7 @@
 //! A desired object, and the request body that it becomes.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use ring::digest::{SHA256, digest};
 use serde::{Deserialize, Deserializer, de::Error as _};
 use serde_json::{Map, Value, value::RawValue};
 
@@ -8,6 +9,13 @@ use crate::{
     ObjectId,
     owner::{MANAGED_LABEL, OWNER_ANNOTATION, Owner},
 };
+
+/// With the value `true`, it lets an object of a kind that is usually kept be deleted.
+pub(crate) const PRUNE_ANNOTATION: &str = "atoll.dev/prune";
+/// With the value `true`, it lets an object be deleted and made anew for a change that it cannot take in place.
+pub(crate) const REPLACE_ANNOTATION: &str = "atoll.dev/replace";
+/// A whole number. An object changes only once all with lower ones are healthy.
+const ORDER_ANNOTATION: &str = "atoll.dev/order";
 
 /// What the API server fills in, and `kubectl get -o yaml` therefore leaves in a file.
 const SERVER_SET: [&str; 6] =
@@ -19,6 +27,11 @@ pub struct Manifest {
     pub(crate) kind: String,
     pub(crate) namespace: Option<String>,
     pub(crate) name: String,
+    pub(crate) order: Option<i32>,
+    pub(crate) replace: bool,
+    pub(crate) prune: bool,
+    /// Of a Job, a digest of its spec.
+    pub(crate) job_spec: Option<String>,
     pub(crate) json: Box<RawValue>,
 }
 
@@ -26,19 +39,31 @@ impl<'de> Deserialize<'de> for Manifest {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
-        struct Head {
+        struct Head<'a> {
             api_version: String,
             kind: String,
             metadata: Names,
+            #[serde(borrow)]
+            spec: Option<&'a RawValue>,
         }
         #[derive(Deserialize)]
         struct Names {
             name: String,
             namespace: Option<String>,
+            #[serde(default)]
+            annotations: Value,
         }
         let json = Box::<RawValue>::deserialize(deserializer)?;
-        let Head { api_version, kind, metadata } = serde_json::from_str(json.get()).map_err(D::Error::custom)?;
+        let Head { api_version, kind, metadata, spec } = serde_json::from_str(json.get()).map_err(D::Error::custom)?;
+        let order = metadata.annotations[ORDER_ANNOTATION].as_str().map(str::parse).transpose();
+        let is_job = kind == "Job" && api_version.starts_with("batch/");
         Ok(Self {
+            order: order.map_err(|_| {
+                D::Error::custom(format!("{kind} {}: {ORDER_ANNOTATION} is not a whole number", metadata.name))
+            })?,
+            replace: metadata.annotations[REPLACE_ANNOTATION] == "true",
+            prune: metadata.annotations[PRUNE_ANNOTATION] == "true",
+            job_spec: spec.filter(|_| is_job).map(digest_of),
             api_version,
             kind,
             name: metadata.name,
@@ -49,13 +74,18 @@ impl<'de> Deserialize<'de> for Manifest {
 }
 
 impl Manifest {
-    /// What to send. With no `owner`, the object is shared and not claimed.
-    pub(crate) fn body(&self, id: &ObjectId, owner: Option<&Owner>) -> Result<String, String> {
+    pub(crate) fn digest(&self) -> String {
+        digest_of(&self.json)
+    }
+
+    /// What to send. With no `owner`, the object is shared and not claimed. With a `uid`, the server makes no new one.
+    pub(crate) fn body(&self, id: &ObjectId, owner: Option<&Owner>, uid: Option<&str>) -> Result<String, String> {
         let mut object: Map<String, Value> =
             serde_json::from_str(self.json.get()).map_err(|error| error.to_string())?;
         let metadata = mapping(&mut object, "metadata")?;
         metadata.retain(|key, _| key != "namespace" && !SERVER_SET.contains(&key.as_str()));
         metadata.extend(id.namespace.iter().map(|name| ("namespace".to_owned(), name.as_str().into())));
+        metadata.extend(uid.map(|uid| ("uid".to_owned(), uid.into())));
         mapping(metadata, "labels")?.insert(MANAGED_LABEL.to_owned(), "true".into());
         if let Some(owner) = owner {
             mapping(metadata, "annotations")?.insert(OWNER_ANNOTATION.to_owned(), owner.name.as_str().into());
@@ -71,6 +101,11 @@ impl Manifest {
         }
         Ok(escape_for_yaml(Value::Object(object).to_string()))
     }
+}
+
+/// A bundle's keys are sorted, so the same value has the same text.
+fn digest_of(json: &RawValue) -> String {
+    hex::encode(&digest(&SHA256, json.get().as_bytes()).as_ref()[..16])
 }
 
 fn mapping<'a>(parent: &'a mut Map<String, Value>, key: &str) -> Result<&'a mut Map<String, Value>, String> {

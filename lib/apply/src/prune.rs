@@ -10,11 +10,9 @@ use serde_json::{Value, json};
 use crate::{
     Applier, Health, Inventory, ObjectId,
     discovery::{Kind, Verb, is_unserved},
+    manifest::PRUNE_ANNOTATION,
     owner::{Claim, MANAGED_LABEL, OWNER_ANNOTATION, Owner, applied_fields},
 };
-
-/// With the value `true`, it lets an object of a kind that is usually kept be deleted.
-const PRUNE_ANNOTATION: &str = "atoll.dev/prune";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Disposal {

@@ -1,0 +1,71 @@
+//! Changes that an object cannot take in place.
+//!
+//! The server says which those are: it refuses the manifest as an edit, and finds nothing wrong with it as a new object.
+//! So a manifest that is merely invalid never costs the object that is there.
+
+use atoll_service::{clip, tolerate};
+use kube::{ResourceExt, api::DynamicObject, core::Status};
+use serde_json::{Value, json};
+
+use crate::{
+    Applier,
+    apply::{Refusal, Request},
+    discovery::Verb,
+    manifest::{PRUNE_ANNOTATION, REPLACE_ANNOTATION},
+    owner::Claim,
+};
+
+impl Applier {
+    pub(crate) async fn is_valid_as_new(&self, request: &Request<'_>) -> bool {
+        let Request { owner, kind, id, manifest, .. } = request;
+        let rehearsal =
+            manifest.body(id, Some(owner), None).ok().and_then(|body| kind.request(id, Verb::Rehearse(body)).ok());
+        let Some(rehearsal) = rehearsal else { return false };
+        // The name is the last thing that the server checks.
+        matches!(self.client.request::<Value>(rehearsal).await, Err(kube::Error::Api(status)) if status.is_already_exists())
+    }
+
+    /// Deletes the object if its manifest allows that, for a later apply to make anew. Either way, it says what stands.
+    pub(crate) async fn replace(&self, request: &Request<'_>, refusal: &Status) -> kube::Result<Refusal> {
+        let Request { owner, kind, id, manifest, may_replace, .. } = request;
+        let stuck = |remedy: &str| Ok(Refusal::Immutable(format!("{}. {remedy}", fields(refusal))));
+        if id.is_precious() && !(manifest.replace && manifest.prune) {
+            return stuck(&format!(
+                "Replacing it would destroy what it holds; for that, set both {REPLACE_ANNOTATION} and {PRUNE_ANNOTATION} to \"true\""
+            ));
+        }
+        if !manifest.replace {
+            return stuck(&format!("To have it deleted and made anew, annotate it {REPLACE_ANNOTATION}: \"true\""));
+        }
+        let live: DynamicObject = kind.get(&self.client, id).await?;
+        if owner.claim(&live.metadata) != Claim::Mine {
+            return stuck("It is not this application's to replace; delete it there");
+        }
+        if live.metadata.deletion_timestamp.is_none() {
+            if !may_replace {
+                return stuck("It was made from this very manifest, so something on the cluster changes it");
+            }
+            let propagation = match (id.group.as_str(), id.kind.as_str()) {
+                // Its pods and their claims pass to the new one.
+                ("apps", "StatefulSet") => "Orphan",
+                // Two runs must not overlap.
+                ("batch", "Job") => "Foreground",
+                _ => "Background",
+            };
+            let options = json!({"propagationPolicy": propagation, "preconditions": {"uid": live.uid()}});
+            let deleting = self.client.request::<Value>(kind.request(id, Verb::Delete(options))?);
+            tolerate(self.write("replace", deleting).await, Status::is_not_found)?;
+            tracing::info!(owner = owner.name, object = %id, "deleted, to be made anew: {}", fields(refusal));
+        }
+        Ok(Refusal::BeingReplaced)
+    }
+}
+
+/// The fields at fault, without the values that the server quotes: a whole pod template can be one.
+fn fields(refusal: &Status) -> String {
+    let causes = refusal.details.iter().flat_map(|details| &details.causes).take(2).map(|cause| {
+        let why = cause.message.lines().next().unwrap_or_default();
+        format!("{}: {}", cause.field, clip(why.rsplit(": ").next().unwrap_or(why), 100))
+    });
+    causes.collect::<Vec<_>>().join(", ")
+}
