@@ -1335,6 +1335,17 @@ spec:
           spec:
             description: What to run, and where.
             properties:
+              adopt:
+                description: >-
+                  Whether to take over an object that exists already and belongs to no
+                  application. Left out, it is IfIdentical.
+                enum:
+                - Never
+                - IfIdentical
+                - Always
+                - null
+                nullable: true
+                type: string
               allowEmpty:
                 description: >-
                   Accept sources that give no objects, and so prune all that the application has.
@@ -1350,6 +1361,139 @@ spec:
                 - null
                 nullable: true
                 type: string
+              dependsOn:
+                description: |-
+                  The applications that have to be ready on a cluster before this one is made or changed there, and that are not
+                  removed from it before this one.
+                items:
+                  properties:
+                    name:
+                      description: The Application's name.
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    namespace:
+                      description: "Its namespace on the hub: by default, that of this one."
+                      maxLength: 63
+                      minLength: 1
+                      nullable: true
+                      type: string
+                  required:
+                  - name
+                  type: object
+                maxItems: 256
+                type: array
+              drift:
+                description: >-
+                  What to do when something else changes or deletes what is declared. Left out,
+                  it is Correct.
+                enum:
+                - Correct
+                - Report
+                - Ignore
+                - null
+                nullable: true
+                type: string
+              healthChecks:
+                description: >-
+                  For objects whose health the usual rules cannot tell. The first that has an
+                  object judges it.
+                items:
+                  properties:
+                    failed:
+                      description: One that is true when it has failed. It is asked first.
+                      maxLength: 4096
+                      minLength: 1
+                      nullable: true
+                      type: string
+                    ready:
+                      description: >-
+                        A CEL expression over `self`, the live object, that is true when it is ready. A
+                        missing field makes it false.
+                      maxLength: 4096
+                      minLength: 1
+                      type: string
+                    target:
+                      description: The objects that it judges, in place of the usual rules.
+                      properties:
+                        group:
+                          description: The API group, such as apps. It is needed only if several have the kind.
+                          maxLength: 253
+                          nullable: true
+                          type: string
+                        kind:
+                          description: Such as Deployment.
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                        name:
+                          description: The object's name.
+                          maxLength: 253
+                          minLength: 1
+                          nullable: true
+                          type: string
+                        namespace:
+                          description: The namespace on the clusters.
+                          maxLength: 63
+                          minLength: 1
+                          nullable: true
+                          type: string
+                      required:
+                      - kind
+                      type: object
+                  required:
+                  - ready
+                  - target
+                  type: object
+                maxItems: 256
+                type: array
+              ignoreFields:
+                description: Fields that others may change, without that being drift.
+                items:
+                  properties:
+                    paths:
+                      description: JSON pointers, such as /spec/replicas. In a key, write / as ~1.
+                      items:
+                        maxLength: 1024
+                        pattern: ^(/([^/~]|~[01])+)+$
+                        type: string
+                      maxItems: 256
+                      minItems: 1
+                      type: array
+                    target:
+                      description: The objects that have the fields.
+                      properties:
+                        group:
+                          description: The API group, such as apps. It is needed only if several have the kind.
+                          maxLength: 253
+                          nullable: true
+                          type: string
+                        kind:
+                          description: Such as Deployment.
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                        name:
+                          description: The object's name.
+                          maxLength: 253
+                          minLength: 1
+                          nullable: true
+                          type: string
+                        namespace:
+                          description: The namespace on the clusters.
+                          maxLength: 63
+                          minLength: 1
+                          nullable: true
+                          type: string
+                      required:
+                      - kind
+                      type: object
+                  required:
+                  - paths
+                  - target
+                  type: object
+                maxItems: 256
+                type: array
               maxReplicas:
                 description: >-
                   Where the workload has a HorizontalPodAutoscaler, `replicas` and this are
@@ -1358,6 +1502,9 @@ spec:
                 minimum: 1.0
                 nullable: true
                 type: integer
+              observeOnly:
+                description: Write nothing to the objects, and report how they differ.
+                type: boolean
               placement:
                 description: A policy's spec, written here instead.
                 nullable: true
@@ -2184,6 +2331,12 @@ spec:
                   type: object
                 maxItems: 32
                 type: array
+              kept:
+                description: "What it has let go of and left running, on any of its clusters, and why: the first 20."
+                items:
+                  type: string
+                maxItems: 1024
+                type: array
               observedGeneration:
                 description: The `metadata.generation` that this status describes.
                 format: int64
@@ -2433,6 +2586,9 @@ spec:
                       format: int64
                       nullable: true
                       type: integer
+                    drift:
+                      description: How its objects differ from their manifests and are left so.
+                      type: string
                     message:
                       description: Why, if it is not ready.
                       type: string

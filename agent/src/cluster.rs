@@ -62,6 +62,9 @@ impl Cluster {
         };
         APPLICATIONS.set(0);
         let applier = Applier::new(client, namespace);
+        for (app, stored) in &stored {
+            stored.iter().for_each(|stored| applier.expect(&app.to_string(), &stored.inventory));
+        }
         let cluster = Self { store, applier, facts, reports: Arc::default(), applications: Arc::default() };
         for (app, stored) in stored {
             let mut applications = cluster.applications.lock();

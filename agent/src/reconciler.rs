@@ -2,10 +2,10 @@
 
 use std::{pin::pin, sync::Arc, time::Duration};
 
-use atoll_apply::{Disposal, Health, Inventory, Managed, Manifest};
+use atoll_apply::{Conduct, Disposal, Health, Inventory, Managed, Manifest};
 use atoll_proto::wire::{AppKey, Run, State, order::Action};
 use atoll_service::{Backoff, describe};
-use futures::future::maybe_done;
+
 use tokio::{sync::watch, time::timeout};
 
 use crate::{
@@ -21,20 +21,26 @@ const HEAD_START: Duration = Duration::from_millis(50);
 pub(crate) struct Task {
     pub(crate) assignment: Assignment,
     manifests: Arc<[Arc<Manifest>]>,
+    conduct: Option<Arc<Conduct>>,
 }
 
 impl Task {
     pub(crate) fn new(assignment: Assignment) -> Result<Self, String> {
-        let manifests: Vec<Arc<Manifest>> = match &assignment {
+        let (manifests, conduct): (Vec<Arc<Manifest>>, _) = match &assignment {
             Assignment::Run(Run { tailoring: Some(tailoring), target_namespace, .. }, bundle) => {
-                let mut objects = bundle.objects().map_err(|error| describe(&error))?;
+                let (mut objects, conduct) = bundle.unpack().map_err(|error| describe(&error))?;
                 tailoring.apply(&mut objects, target_namespace);
-                serde_json::from_value(objects.into()).map_err(|error| describe(&error))?
+                (serde_json::from_value(objects.into()).map_err(|error| describe(&error))?, conduct)
             }
-            Assignment::Run(_, bundle) => bundle.objects().map_err(|error| describe(&error))?,
-            Assignment::Delete(_) | Assignment::Orphan(_) => Vec::new(),
+            Assignment::Run(_, bundle) => bundle.unpack().map_err(|error| describe(&error))?,
+            Assignment::Delete(_) | Assignment::Orphan(_) => {
+                return Ok(Self { assignment, manifests: Arc::default(), conduct: None });
+            }
         };
-        Ok(Self { assignment, manifests: manifests.into() })
+        let conduct = conduct.map(serde_json::from_value::<Conduct>).transpose();
+        let conduct =
+            conduct.map_err(|error| format!("the agent does not understand how to treat it ({error}); upgrade it"))?;
+        Ok(Self { assignment, manifests: manifests.into(), conduct: Some(Arc::new(conduct.unwrap_or_default())) })
     }
 }
 
@@ -70,11 +76,11 @@ impl Reconciler {
     pub(crate) async fn run_until_removed(&mut self, tasks: &mut watch::Receiver<Task>) -> Action {
         let mut backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(10));
         loop {
-            let Task { assignment, manifests } = tasks.borrow_and_update().clone();
+            let Task { assignment, manifests, conduct } = tasks.borrow_and_update().clone();
             let action = assignment.action();
             let (running, namespace) =
                 if let Action::Run(run) = &action { (true, &*run.target_namespace) } else { (false, "") };
-            self.managed.want(&manifests, namespace);
+            self.managed.want(&manifests, namespace, conduct);
             loop {
                 let outcome = self.pass(&assignment).await;
                 let stored = outcome.is_ok();
@@ -83,6 +89,7 @@ impl Reconciler {
                     tracing::warn!(app = %self.app, "{why}");
                     Health::Progressing(why)
                 });
+                self.reports.remark(&self.app, &action, &self.managed.drift(), self.inventory.kept());
                 let state = match (running, &health) {
                     (true, Health::Ready) => State::Ready,
                     (true, Health::Progressing(_)) => State::Progressing,
@@ -120,9 +127,13 @@ impl Reconciler {
         // had left, until the hub tells it again. That is acceptable only for what starts and stops nothing.
         let covering = self.record.covering(assignment, &self.inventory);
         if let Some(inventory) = covering.filter(|_| self.managed.is_only_data_due()) {
-            let mut applying = pin!(maybe_done(self.managed.apply(&mut self.inventory)));
-            timeout(HEAD_START, &mut applying).await.ok();
-            tokio::join!(applying, self.record.keep(&self.app, assignment, &inventory)).1?;
+            {
+                let mut applying = pin!(self.managed.apply(&mut self.inventory));
+                if timeout(HEAD_START, &mut applying).await.is_err() {
+                    tokio::join!(applying, self.record.keep(&self.app, assignment, &inventory)).1?;
+                }
+            }
+            self.record.keep(&self.app, assignment, &self.inventory).await?;
         } else {
             self.record.keep(&self.app, assignment, &self.inventory).await?;
             self.managed.apply(&mut self.inventory).await;

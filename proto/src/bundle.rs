@@ -1,4 +1,5 @@
 //! The objects of one revision, packed: `{"format": 1, "objects": [...]}` with sorted keys, compressed with zstd.
+//! Format 2 also has `conduct`, which says how they are to be treated, and which no agent may overlook.
 //!
 //! The digest is that of the JSON, so that a new zstd cannot make the same objects look like a new revision.
 
@@ -10,7 +11,7 @@ use serde_json::Value;
 
 use crate::Digest;
 
-const FORMAT: u32 = 1;
+const LATEST_FORMAT: u32 = 2;
 
 /// Packed objects that are known to match their digest. Cloning is cheap.
 #[derive(Clone)]
@@ -25,7 +26,9 @@ pub enum BundleError {
     TooLarge,
     #[error("the content does not match its digest")]
     WrongDigest,
-    #[error("the content has format {0}, and this version of Atoll reads only format {FORMAT}; upgrade it")]
+    #[error(
+        "the content has format {0}, and this version of Atoll reads only up to format {LATEST_FORMAT}; upgrade it"
+    )]
     UnknownFormat(u32),
     #[error("the content is damaged: {0}")]
     Compression(#[from] std::io::Error),
@@ -36,6 +39,8 @@ pub enum BundleError {
 #[derive(Serialize, Deserialize)]
 struct Document<T> {
     format: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    conduct: Option<Value>,
     objects: T,
 }
 
@@ -43,9 +48,13 @@ impl Bundle {
     /// The most that the objects may come to, as JSON.
     pub const MAX_BYTES: usize = 128 << 20;
 
-    pub fn pack(mut objects: Vec<Value>) -> Result<Self, BundleError> {
-        objects.iter_mut().for_each(Value::sort_all_objects);
-        let json = serde_json::to_vec(&Document { format: FORMAT, objects })?;
+    pub fn pack(objects: Vec<Value>) -> Result<Self, BundleError> {
+        Self::pack_with(objects, None)
+    }
+
+    pub fn pack_with(mut objects: Vec<Value>, mut conduct: Option<Value>) -> Result<Self, BundleError> {
+        objects.iter_mut().chain(&mut conduct).for_each(Value::sort_all_objects);
+        let json = serde_json::to_vec(&Document { format: if conduct.is_some() { 2 } else { 1 }, conduct, objects })?;
         if json.len() > Self::MAX_BYTES {
             return Err(BundleError::TooLarge);
         }
@@ -67,13 +76,20 @@ impl Bundle {
     }
 
     pub fn objects<T: DeserializeOwned>(&self) -> Result<Vec<T>, BundleError> {
+        self.unpack().map(|(objects, _)| objects)
+    }
+
+    /// The objects, and the conduct if there is one.
+    pub fn unpack<T: DeserializeOwned>(&self) -> Result<(Vec<T>, Option<Value>), BundleError> {
         #[derive(Deserialize)]
         struct Header {
             format: u32,
         }
         let json = self.json()?;
         match serde_json::from_slice::<Header>(&json)?.format {
-            FORMAT => Ok(serde_json::from_slice::<Document<Vec<T>>>(&json)?.objects),
+            1..=LATEST_FORMAT => {
+                Ok(serde_json::from_slice(&json).map(|Document { objects, conduct, .. }| (objects, conduct))?)
+            }
             other => Err(BundleError::UnknownFormat(other)),
         }
     }
@@ -87,6 +103,7 @@ impl Bundle {
 
 #[cfg(test)]
 mod tests {
+    use proptest::{collection::vec, prelude::*, sample::Index, test_runner::RngSeed};
     use serde_json::json;
 
     use super::*;
@@ -104,6 +121,44 @@ mod tests {
         assert_eq!(received.objects::<Value>().unwrap(), objects);
     }
 
+    fn any_json() -> impl Strategy<Value = Value> {
+        let number = any::<f64>().prop_map(Value::from);
+        let leaf = prop_oneof![
+            any::<bool>().prop_map(Value::from),
+            any::<i64>().prop_map(Value::from),
+            number,
+            any::<String>().prop_map(Value::from)
+        ];
+        leaf.prop_recursive(3, 24, 4, |inner| {
+            prop_oneof![
+                vec(inner.clone(), 0..4).prop_map(Value::from),
+                vec((any::<String>(), inner), 0..4).prop_map(Value::from_iter)
+            ]
+        })
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn what_is_packed_comes_back_whole_or_is_refused(
+            objects in vec(any_json(), 0..4), terms in any::<Option<bool>>(), place in any::<Index>(), bit in 0..8
+        ) {
+            let conduct = terms.map(|observe| json!({"observeOnly": observe}));
+            let bundle = Bundle::pack_with(objects.clone(), conduct.clone()).unwrap();
+            let unpacked = bundle.unpack::<Value>().unwrap();
+            prop_assert_eq!(&unpacked, &(objects, conduct));
+            prop_assert_eq!(Bundle::pack_with(unpacked.0.clone(), unpacked.1.clone()).unwrap().digest(), bundle.digest());
+
+            let mut damaged = bundle.packed().to_vec();
+            *place.get_mut(&mut damaged) ^= 1u8 << bit;
+            // A few bits of zstd's header say nothing of the content.
+            if let Ok(taken) = Bundle::verify(bundle.digest(), damaged.into()) {
+                prop_assert_eq!(taken.unpack::<Value>().unwrap(), unpacked);
+            }
+        }
+    }
+
     #[test]
     fn cut_empty_or_swapped_content_is_refused() {
         let bundle = Bundle::pack(vec![json!({"kind": "A"})]).unwrap();
@@ -115,8 +170,8 @@ mod tests {
 
     #[test]
     fn a_later_format_is_not_read_as_no_objects() {
-        let bundle = from_json(br#"{"format":2,"objects":[],"layers":[1]}"#).unwrap();
-        assert!(matches!(bundle.objects::<Value>(), Err(BundleError::UnknownFormat(2))));
+        let bundle = from_json(br#"{"format":3,"objects":[],"layers":[1]}"#).unwrap();
+        assert!(matches!(bundle.objects::<Value>(), Err(BundleError::UnknownFormat(3))));
     }
 
     #[test]

@@ -6,10 +6,6 @@ use serde_json::{Value, json};
 
 use crate::harness::{Fleet, Plane, assert_says, manifests::*, until, until_equal};
 
-fn annotated(document: &str, key: &str, value: &str) -> String {
-    edited(document, |object| object["metadata"]["annotations"][format!("atoll.dev/{key}")] = value.into())
-}
-
 /// How many Jobs of that name there have been, by the Events that they leave behind.
 fn runs(plane: &Plane, namespace: &str, name: &str) -> usize {
     let about: Vec<_> =

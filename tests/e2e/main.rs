@@ -6,6 +6,8 @@ mod bad_input;
 mod changing;
 mod costs;
 mod crowds;
+mod depending;
+mod drifting;
 mod epochs;
 mod failover;
 #[path = "../harness/mod.rs"]
@@ -16,7 +18,9 @@ mod links;
 mod main_job;
 mod offline;
 mod outages;
+mod owning;
 mod placing;
+mod reading;
 mod sandbox;
 mod scheduling;
 mod uninstalling;

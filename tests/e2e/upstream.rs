@@ -87,6 +87,30 @@ fn corpus_software_installs_unedited_and_lies_still_across_a_restart() {
         assert_eq!(all(), last);
     }
     all_settle();
+    a_second_owner_is_told_of_the_first_and_takes_nothing_along(&fleet, &software[3].2);
+    a_webhook_that_is_down_blocks_only_its_own_kinds_and_is_repaired(&apps[0], &software[0].2);
+}
+
+fn a_second_owner_is_told_of_the_first_and_takes_nothing_along(fleet: &Fleet, metrics_server: &str) {
+    let (app, two) = (fleet.app("rival-metrics", &["two"]), fleet.on("two"));
+    let disputed = || two.get("apiservices.apiregistration.k8s.io", "v1beta1.metrics.k8s.io");
+    let before = disputed();
+    app.try_deploy(metrics_server, "").ok();
+    app.says(&["APIService v1beta1.metrics.k8s.io: it belongs to the application default/kube-prometheus"]);
+    app.delete();
+    assert_eq!(disputed(), before);
+}
+
+/// No pod runs in a sandbox, so this webhook never answers.
+fn a_webhook_that_is_down_blocks_only_its_own_kinds_and_is_repaired(app: &App, cert_manager: &str) {
+    let one = app.fleet.on("one");
+    let issuer = json!({"apiVersion": "cert-manager.io/v1", "kind": "Issuer", "metadata": {"name": "own"}, "spec": {"selfSigned": {}}});
+    app.deploy(&format!("{cert_manager}\n{}", config_map("old", "a")));
+    app.try_deploy(&format!("{cert_manager}\n{}{}", document(issuer), config_map("new", "b")), "").ok();
+    app.says(&["False Progressing", "Issuer cert-manager/own: ", "failed calling webhook"]);
+    one.kubectl("delete deployment -n cert-manager cert-manager-webhook --wait=false");
+    one.found("deployments", "cert-manager/cert-manager-webhook");
+    assert_eq!([app.value(&one, "old"), app.value(&one, "new")], ["a", "b"]);
 }
 
 #[test]

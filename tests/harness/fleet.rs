@@ -237,6 +237,12 @@ impl App<'_> {
         until(ready, |ready| parts.iter().all(|part| ready.contains(part)));
     }
 
+    /// The same for the condition `Drifted`.
+    #[track_caller]
+    pub(crate) fn drifts(&self, part: &str) {
+        until(|| condition(&self.object(), "Drifted"), |drifted| drifted.contains(part));
+    }
+
     /// `atoll status` in short, as in `dub=Ready@2 fra=Unknown@1`.
     pub(crate) fn states(&self) -> String {
         let status = self.fleet.atoll(&format!("status {} -o json", self.name)).json();

@@ -24,6 +24,11 @@ pub(crate) fn job(name: &str, image: &str) -> String {
     )
 }
 
+/// With the annotation `atoll.dev/KEY`.
+pub(crate) fn annotated(original: &str, key: &str, value: &str) -> String {
+    edited(original, |object| object["metadata"]["annotations"][format!("atoll.dev/{key}")] = value.into())
+}
+
 /// One of these documents, changed.
 pub(crate) fn edited(original: &str, edit: impl FnOnce(&mut Value)) -> String {
     let mut object = serde_json::from_str(original.trim_start_matches("---")).unwrap();

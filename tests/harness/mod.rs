@@ -10,6 +10,7 @@ mod relay;
 mod requests;
 mod run;
 mod simulated;
+mod webhook;
 pub(crate) mod workloads;
 
 use std::{
@@ -30,6 +31,7 @@ pub(crate) use requests::Writes;
 pub(crate) use run::{Ran, atoll, run};
 pub(crate) use simulated::{Profile, SimulatedAgent};
 use tokio::runtime::Runtime;
+pub(crate) use webhook::Webhook;
 
 pub(crate) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 

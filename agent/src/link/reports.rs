@@ -48,11 +48,23 @@ impl Reports {
                     state: state.into(),
                     removal,
                     ready_replicas,
+                    kept: std::mem::take(&mut entry.report.kept),
                     ..Report::default()
                 };
                 entry.taken = Some(action);
             }
         });
+    }
+
+    /// Says what is worth knowing besides the state. Call it before [`Self::progress`], whose news may be the last.
+    pub(crate) fn remark(&self, app: &AppKey, action: &Action, drift: &str, kept: Vec<String>) {
+        if self.entries.lock().contains_key(app) {
+            self.edit(app, |Entry { taken, report, .. }| {
+                if taken.as_ref() == Some(action) {
+                    (report.drift, report.kept) = (clip(drift, 1024), kept);
+                }
+            });
+        }
     }
 
     /// Says how far an order has come.

@@ -40,6 +40,8 @@ impl Demo {
             target_namespace: Some(NAME.to_owned()),
             replicas: None,
             workload: None,
+            adopt: None,
+            observe_only: None,
             allow_empty: false,
             wait: true,
             timeout: Duration::from_secs(300),

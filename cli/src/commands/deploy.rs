@@ -53,6 +53,12 @@ pub(super) struct Request {
     /// The object whose replicas are divided, if several could be
     #[arg(long, value_name = "KIND/NAME", value_parser = workload)]
     pub(super) workload: Option<WorkloadRef>,
+    /// Whether to take over objects that exist already [default: IfIdentical]
+    #[arg(long, value_name = "WHEN", value_parser = ["Never", "IfIdentical", "Always"])]
+    pub(super) adopt: Option<String>,
+    /// Write nothing to the clusters, and report the differences; --observe-only=false ends that
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub(super) observe_only: Option<bool>,
     /// Accept files with no objects, and so prune all that the application has
     #[arg(long)]
     pub(super) allow_empty: bool,
@@ -115,6 +121,11 @@ impl Request {
         if app.spec.suspend {
             eprintln!("warning: {name} is suspended, so nothing is sent until spec.suspend is false");
         }
+        if app.spec.observe_only {
+            eprintln!(
+                "note: {name} only observes, until it is deployed with --observe-only=false; `atoll status {name}` has the differences"
+            );
+        }
         let (answer, app) = if self.wait { self.await_ready(&applications, app).await? } else { (Answer::Yes, app) };
         output::print(&self.output.render(&app, String::new)?)?;
         Ok(answer)
@@ -155,6 +166,12 @@ impl Request {
         }
         if let Some(WorkloadRef { kind, name, .. }) = &self.workload {
             spec["workload"] = json!({"kind": kind, "name": name, "namespace": null});
+        }
+        if let Some(adopt) = &self.adopt {
+            spec["adopt"] = adopt.as_str().into();
+        }
+        if let Some(observe_only) = self.observe_only {
+            spec["observeOnly"] = observe_only.into();
         }
         // It is consent to these files being empty, and must not outlast them.
         if self.allow_empty || exists {

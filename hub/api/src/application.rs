@@ -5,7 +5,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{ClusterName, ClusterState, Conditions, PlacementPolicySpec};
+use crate::{
+    Adopt, ClusterName, ClusterState, Conditions, Dependency, Drift, HealthCheck, IgnoredFields, PlacementPolicySpec,
+};
 
 /// What to run, and where.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
@@ -63,6 +65,28 @@ pub struct ApplicationSpec {
     /// The object whose replicas are divided. It is needed only if several could be.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workload: Option<WorkloadRef>,
+    /// The applications that have to be ready on a cluster before this one is made or changed there, and that are not
+    /// removed from it before this one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256))]
+    pub depends_on: Vec<Dependency>,
+    /// Whether to take over an object that exists already and belongs to no application. Left out, it is IfIdentical.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub adopt: Option<Adopt>,
+    /// Write nothing to the objects, and report how they differ.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub observe_only: bool,
+    /// What to do when something else changes or deletes what is declared. Left out, it is Correct.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub drift: Option<Drift>,
+    /// Fields that others may change, without that being drift.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256))]
+    pub ignore_fields: Vec<IgnoredFields>,
+    /// For objects whose health the usual rules cannot tell. The first that has an object judges it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256))]
+    pub health_checks: Vec<HealthCheck>,
     /// Send nothing new to any cluster. Drift is still repaired, and deleting the Application still removes it.
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub suspend: bool,
@@ -134,6 +158,10 @@ pub struct ApplicationStatus {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 100))]
     pub problems: Vec<Problem>,
+    /// What it has let go of and left running, on any of its clusters, and why: the first 20.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 1024))]
+    pub kept: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -162,6 +190,8 @@ pub struct Problem {
 }
 
 impl Application {
+    /// The condition that says whether any objects differ from their manifests and are left so.
+    pub const DRIFTED: &str = "Drifted";
     /// The condition that says whether the placement gave the clusters that it asks for.
     pub const SCHEDULED: &str = "Scheduled";
     /// The condition that says that a failover is due, and is being held back.

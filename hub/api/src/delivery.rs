@@ -139,6 +139,9 @@ pub struct Progress {
     /// Why, if it is not ready.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
+    /// How its objects differ from their manifests and are left so.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub drift: String,
     /// When the state, the revision or its tailoring last changed.
     pub since: Time,
     /// The application has been ready there, at some revision.
@@ -195,7 +198,7 @@ impl Decision {
         let said = |state, message: &str| Outlook { state, message: message.to_owned(), since: None };
         let reported = |progress: &Progress| Outlook {
             since: Some(progress.since.clone()),
-            ..said(progress.state, &progress.message)
+            ..said(progress.state, if progress.message.is_empty() { &progress.drift } else { &progress.message })
         };
         match (progress, self.share) {
             (Some(progress), _) if self.removal.is_some() && progress.state == ClusterState::Removing => {

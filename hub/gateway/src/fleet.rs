@@ -195,7 +195,9 @@ impl Fleet {
             if answer.is_none() {
                 seat.unsent.post(app.clone());
             }
-            let is_plain = answer.is_some_and(|report| report.state() == State::Ready);
+            let is_plain = answer.is_some_and(|report| {
+                report.state() == State::Ready && report.drift.is_empty() && report.kept.is_empty()
+            });
             (self.announce)(if is_plain { News::Confirmed(app) } else { News::Application(app) });
         }
         (self.announce)(News::Cluster(cluster));

@@ -61,7 +61,9 @@ fn is_at_rest(app: &Application) -> bool {
         status.conditions.observed_generation == app.metadata.generation
             && status.conditions.is(READY)
             && !status.conditions.is(RECONCILING)
+            && !status.conditions.is(Application::DRIFTED)
             && status.problems.is_empty()
+            && status.kept.is_empty()
     })
 }
 
@@ -69,6 +71,12 @@ pub(crate) fn application(hub: &Hub, edit: Edit<'_, Application>) {
     // A deletion raises the generation too.
     let is_edit = edit.old.zip(edit.new).is_none_or(|(old, new)| old.metadata.generation != new.metadata.generation);
     hub.queues.applications.post(if is_edit { Urgent } else { Routine }, [edit.key.clone()]);
+    let dependencies = |app: Option<&Application>| app.map(|app| app.spec.depends_on.clone()).unwrap_or_default();
+    // That may have closed or opened a cycle. The first list is followed by a look at everything.
+    if hub.applications.loaded().is_ok() && dependencies(edit.old) != dependencies(edit.new) {
+        let dependents = hub.applications.all().into_iter().flatten().filter(|app| !app.spec.depends_on.is_empty());
+        hub.queues.applications.post(Routine, dependents.map(|app| Key::of(&app.metadata)));
+    }
     if edit.new.is_none() {
         hub.memos.forget(edit.key);
         hub.promises.lock().record(edit.key, Vec::new());

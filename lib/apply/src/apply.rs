@@ -8,10 +8,12 @@ use kube::{
     core::Status,
 };
 
+use serde_json::Value;
+
 use crate::{
-    Applier, Health, Manifest, ObjectId,
+    Applier, Conduct, Health, Manifest, ObjectId,
     discovery::{Kind, Verb, is_unserved},
-    owner::{Claim, MANAGER_PREFIX, Owner},
+    owner::{KEEPER, MANAGER_PREFIX, Owner},
 };
 
 pub(crate) struct Request<'a> {
@@ -24,16 +26,23 @@ pub(crate) struct Request<'a> {
     /// The one object that may be written, where there must be no new one.
     pub(crate) uid: Option<&'a str>,
     pub(crate) may_replace: bool,
+    /// This very manifest has been applied before.
+    pub(crate) was_applied: bool,
+    pub(crate) conduct: &'a Conduct,
 }
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Refusal {
     #[error("{0}")]
     Malformed(String),
-    #[error("it belongs to the application {0}; remove it from one of the two")]
+    #[error("it belongs to the application {0}; it comes here once that one drops it")]
     Owned(String),
-    #[error("it exists already, and differs: {0}. Make the two agree, or delete it there")]
+    #[error("it exists already, and differs: {0}. Make the two agree, or set spec.adopt to Always")]
     Differs(String),
+    #[error("it exists already, and spec.adopt is Never")]
+    Exists,
+    #[error("something else wrote it at the same moment")]
+    Raced,
     #[error("it cannot take this change in place: {0}")]
     Immutable(String),
     #[error("it is being replaced")]
@@ -43,7 +52,9 @@ pub(crate) enum Refusal {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Mode {
+pub(crate) enum Mode {
+    /// There is no such object.
+    Create,
     /// Take the object if nobody else has set any of its fields otherwise.
     Claim,
     /// It is ours: take back whatever others have changed.
@@ -66,19 +77,29 @@ impl Applier {
     }
 
     async fn apply_in_place(&self, request: &Request<'_>, known_mine: bool) -> Result<DynamicObject, Refusal> {
-        let conflict = match self.send(request, if known_mine { Mode::Force } else { Mode::Claim }).await {
-            Err(Refusal::Api(kube::Error::Api(status))) if status.is_conflict() && !known_mine => status,
-            answer => return answer,
+        let live = if known_mine && !request.may_yield() { None } else { self.live(request).await? };
+        let raced = |refusal| match refusal {
+            Refusal::Api(kube::Error::Api(status)) if status.is_conflict() => Refusal::Raced,
+            other => other,
         };
-        match request.owner.claim(&request.kind.get(&self.client, request.id).await?.metadata) {
-            Claim::Mine => self.send(request, Mode::Force).await,
-            // Many applications declare the namespace that they share.
-            Claim::Other(_) if request.id.is("", "Namespace") => self.send(request, Mode::Share).await,
-            Claim::Other(owner) => Err(Refusal::Owned(owner)),
-            Claim::Nobody if request.confirmed || is_only_with_atoll(&conflict) => {
-                self.send(request, Mode::Force).await
+        let mode = match &live {
+            Some(live) => self.gain(request, live).await.map_err(raced)?,
+            None if known_mine => Mode::Force,
+            None => Mode::Create,
+        };
+        let body = match mode {
+            Mode::Share => request.manifest.body(request.id, None, None).map_err(Refusal::Malformed)?,
+            _ => self.body(request, live.as_ref()).await?,
+        };
+        match self.send(request, &body, mode).await {
+            Err(kube::Error::Api(conflict)) if conflict.is_conflict() && mode == Mode::Claim => {
+                match is_only_with_atoll(&conflict) {
+                    true => Ok(self.send(request, &body, Mode::Force).await?),
+                    false => Err(Refusal::Differs(conflict.message.replace('\n', " "))),
+                }
             }
-            Claim::Nobody => Err(Refusal::Differs(conflict.message.replace('\n', " "))),
+            Err(error) if mode != Mode::Share => Err(raced(error.into())),
+            answer => Ok(answer?),
         }
     }
 
@@ -94,11 +115,10 @@ impl Applier {
         Ok(())
     }
 
-    async fn send(&self, request: &Request<'_>, mode: Mode) -> Result<DynamicObject, Refusal> {
-        let Request { owner, kind, id, manifest, uid, .. } = request;
-        let body = manifest.body(id, (mode != Mode::Share).then_some(owner), *uid).map_err(Refusal::Malformed)?;
-        let patch = kind.request(id, Verb::Apply { manager: &owner.manager, force: mode == Mode::Force, body })?;
-        Ok(self.write("apply", self.client.request(patch)).await?)
+    async fn send(&self, request: &Request<'_>, body: &Value, mode: Mode) -> kube::Result<DynamicObject> {
+        let Request { owner, kind, id, .. } = request;
+        let verb = Verb::Apply { manager: &owner.manager, force: mode == Mode::Force, dry_run: false, body };
+        self.write("apply", self.client.request(kind.request(id, verb)?)).await
     }
 }
 
@@ -106,7 +126,9 @@ impl Applier {
 fn is_only_with_atoll(conflict: &Status) -> bool {
     let causes = conflict.details.as_ref().map_or(&[][..], |details| &details.causes);
     !causes.is_empty()
-        && causes.iter().all(|cause| cause.message.starts_with(&format!("conflict with \"{MANAGER_PREFIX}")))
+        && causes.iter().all(|cause| {
+            [MANAGER_PREFIX, KEEPER].iter().any(|name| cause.message.starts_with(&format!("conflict with \"{name}")))
+        })
 }
 
 impl Refusal {
@@ -128,7 +150,7 @@ impl Refusal {
     pub(crate) fn health(&self, id: &ObjectId) -> Health {
         let error = match self {
             Self::Api(error) => error,
-            Self::BeingReplaced => return Health::Progressing(self.to_string()),
+            Self::BeingReplaced | Self::Raced => return Health::Progressing(self.to_string()),
             _ => return Health::Failed(self.to_string()),
         };
         let kube::Error::Api(status) = error else { return Health::Progressing(self.to_string()) };

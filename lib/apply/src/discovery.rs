@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
-use crate::ObjectId;
+use crate::{ObjectId, manifest::escape_for_yaml, owner::KEEPER};
 
 /// RBAC names may hold nearly any character, `?` and `#` too.
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
@@ -24,6 +24,8 @@ const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
 pub(crate) struct Kind {
     pub(crate) resource: ApiResource,
     pub(crate) namespaced: bool,
+    /// It has the subresource that an autoscaler uses.
+    pub(crate) scalable: bool,
 }
 
 pub(crate) struct Discovery {
@@ -87,8 +89,11 @@ impl Discovery {
             _ => self.client.list_api_group_resources(&format!("{}/{}", segment(group), segment(version))).await,
         };
         let resources = tolerate(list, |status| status.code == 404)?.map(|list| list.resources).unwrap_or_default();
+        let scalable: Vec<_> =
+            resources.iter().filter_map(|resource| resource.name.strip_suffix("/scale")).map(str::to_owned).collect();
         let kinds = resources.into_iter().filter(|resource| !resource.name.contains('/')).map(|resource| Kind {
             namespaced: resource.namespaced,
+            scalable: scalable.contains(&resource.name),
             resource: ApiResource {
                 group: group.to_owned(),
                 version: version.to_owned(),
@@ -107,14 +112,17 @@ impl Kind {
     pub(crate) fn request(&self, id: &ObjectId, verb: Verb<'_>) -> kube::Result<http::Request<Vec<u8>>> {
         let (method, content_type, query, body) = match verb {
             Verb::Get => (Method::GET, "application/json", String::new(), String::new()),
-            Verb::Apply { manager, force, body } => {
-                let query = format!("?fieldManager={}&force={force}&fieldValidation=Strict", segment(manager));
-                (Method::PATCH, "application/apply-patch+yaml", query, body)
+            Verb::Apply { manager, force, dry_run, body } => {
+                let dry_run = if dry_run { "&dryRun=All" } else { "" };
+                let query = format!("?fieldManager={}&force={force}&fieldValidation=Strict{dry_run}", segment(manager));
+                (Method::PATCH, "application/apply-patch+yaml", query, escape_for_yaml(body.to_string()))
             }
             Verb::Rehearse(body) => {
-                (Method::POST, "application/json", "?dryRun=All&fieldValidation=Strict".to_owned(), body)
+                (Method::POST, "application/json", "?dryRun=All&fieldValidation=Strict".to_owned(), body.to_string())
             }
-            Verb::Merge(patch) => (Method::PATCH, "application/merge-patch+json", String::new(), patch.to_string()),
+            Verb::Merge(patch) => {
+                (Method::PATCH, "application/merge-patch+json", format!("?fieldManager={KEEPER}"), patch.to_string())
+            }
             Verb::Delete(options) => (Method::DELETE, "application/json", String::new(), options.to_string()),
         };
         let collection = DynamicObject::url_path(&self.resource, id.namespace.as_deref().map(segment).as_deref());
@@ -133,10 +141,11 @@ pub(crate) enum Verb<'a> {
     Apply {
         manager: &'a str,
         force: bool,
-        body: String,
+        dry_run: bool,
+        body: &'a Value,
     },
     /// A creation that stores nothing.
-    Rehearse(String),
+    Rehearse(Value),
     Merge(Value),
     Delete(Value),
 }
@@ -144,6 +153,10 @@ pub(crate) enum Verb<'a> {
 /// Whether a refusal means that the kind itself is not served, as opposed to an object or a namespace being absent.
 pub(crate) fn is_unserved(status: &Status) -> bool {
     status.code == 404 && status.details.as_ref().is_none_or(|details| details.name.is_empty())
+}
+
+pub(crate) fn is_absent(status: &Status) -> bool {
+    status.is_not_found() && !is_unserved(status)
 }
 
 fn segment(text: &str) -> String {

@@ -4,7 +4,7 @@ use atoll_service::{clip, sample};
 use kube::api::DynamicObject;
 use serde_json::Value;
 
-use crate::{job::Outcome, pods};
+use crate::{Conduct, ObjectId, job::Outcome, pods};
 
 /// Ordered from worst to best.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -45,16 +45,30 @@ impl Health {
     }
 }
 
-pub(crate) fn judge(group: &str, kind: &str, object: &DynamicObject) -> Health {
-    let (spec, status) = (&object.data["spec"], &object.data["status"]);
+/// By the owner's own check, if it has one for the object.
+pub(crate) fn judge_under(conduct: &Conduct, id: &ObjectId, object: &DynamicObject) -> Health {
+    match conduct.health_check(id) {
+        Some(check) => in_flux(&id.group, &id.kind, object).unwrap_or_else(|| check.judge(id, object)),
+        None => judge(&id.group, &id.kind, object),
+    }
+}
+
+/// Why its status says nothing of what it now declares.
+fn in_flux(group: &str, kind: &str, object: &DynamicObject) -> Option<Health> {
+    let status = &object.data["status"];
     if object.metadata.deletion_timestamp.is_some() {
-        return Health::Progressing("it is being deleted".to_owned());
+        return Some(Health::Progressing("it is being deleted".to_owned()));
     }
     let observed = status["observedGeneration"].as_i64().or((group == "apps").then_some(0));
-    if observed.zip(object.metadata.generation).is_some_and(|(observed, generation)| observed < generation)
-        && kind != "Pod"
-    {
-        return Health::Progressing("its controller has not yet seen the change".to_owned());
+    let is_behind =
+        observed.zip(object.metadata.generation).is_some_and(|(observed, generation)| observed < generation);
+    (is_behind && kind != "Pod").then(|| Health::Progressing("its controller has not yet seen the change".to_owned()))
+}
+
+fn judge(group: &str, kind: &str, object: &DynamicObject) -> Health {
+    let (spec, status) = (&object.data["spec"], &object.data["status"]);
+    if let Some(health) = in_flux(group, kind, object) {
+        return health;
     }
     let verdict = match (group, kind) {
         ("apps", "Deployment") => deployment(spec, status),

@@ -6,15 +6,29 @@ use serde::{Deserialize, Serialize};
 
 use crate::{ObjectId, job::Run};
 
+const MAX_KEPT: usize = 20;
+
 /// Its owner must store it between [`crate::Managed::resolve`] and [`crate::Managed::apply`], or a crash would leave
 /// objects that nothing remembers.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Inventory {
     /// Every object that may have been applied, and is not known to be gone.
     pub(crate) objects: BTreeSet<ObjectId>,
     /// Those of them that no apply is known to have taken, and that may therefore be someone else's. All others stay
     /// the owner's even if they are replaced or lose their marks.
     pub(crate) unconfirmed: BTreeSet<ObjectId>,
+    /// The digest of the manifest that each was last applied from. It tells a change from drift, across restarts too.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty", with = "pairs")]
+    pub(crate) applied: BTreeMap<ObjectId, String>,
+    /// What the owner has let go of and left running, and why: the first few.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty", with = "pairs")]
+    pub(crate) kept: BTreeMap<ObjectId, String>,
+    /// These two are from the owner's last conduct, since its removal comes with none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) depends_on: Vec<String>,
+    #[serde(default)]
+    pub(crate) observe_only: bool,
     /// Each Job's latest run.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty", with = "pairs")]
     pub(crate) runs: BTreeMap<ObjectId, Run>,
@@ -28,16 +42,29 @@ impl Inventory {
         self.objects.is_empty()
     }
 
+    /// Each as `OBJECT (REASON)`.
+    pub fn kept(&self) -> Vec<String> {
+        self.kept.iter().map(|(id, why)| format!("{id} ({why})")).collect()
+    }
+
+    pub(crate) fn keep(&mut self, id: &ObjectId, why: String) {
+        if self.kept.len() < MAX_KEPT {
+            self.kept.insert(id.clone(), why);
+        }
+    }
+
     pub(crate) fn intend(&mut self, id: &ObjectId) {
         if !self.objects.contains(id) {
             self.objects.insert(id.clone());
             self.unconfirmed.insert(id.clone());
+            self.kept.remove(id);
         }
     }
 
     pub(crate) fn remove(&mut self, id: &ObjectId) {
         self.objects.remove(id);
         self.unconfirmed.remove(id);
+        self.applied.remove(id);
         self.runs.remove(id);
         self.replaced.remove(id);
     }

@@ -4,9 +4,13 @@
 //! [`Managed`] set, which it drives in passes: resolve the objects, store its [`Inventory`], apply
 //! what is due, prune what the inventory has and the set does not, judge its health, and wait for a change.
 
+mod adopt;
 mod apply;
+mod conduct;
 mod discovery;
+mod fields;
 mod health;
+mod inspect;
 mod inventory;
 mod job;
 mod live;
@@ -14,15 +18,20 @@ mod managed;
 mod manifest;
 mod object;
 mod owner;
+mod peers;
 mod pods;
 mod prune;
 mod recover;
+mod repairs;
 mod replace;
+mod survey;
 mod wanted;
+mod yielding;
 
 use std::sync::{Arc, LazyLock};
 
 use atoll_service::metrics::{self, IntCounterVec};
+pub use conduct::Conduct;
 pub use health::Health;
 pub use inventory::Inventory;
 use kube::Client;
@@ -42,6 +51,7 @@ pub struct Applier {
     client: Client,
     discovery: discovery::Discovery,
     watches: live::Watches,
+    peers: Arc<peers::Peers>,
     writes: Semaphore,
     /// The namespace that the caller itself runs in, which is never pruned.
     home: String,
@@ -49,13 +59,20 @@ pub struct Applier {
 
 impl Applier {
     pub fn new(client: Client, home: &str) -> Arc<Self> {
+        let peers = Arc::<peers::Peers>::default();
         Arc::new(Self {
             discovery: discovery::Discovery::new(client.clone()),
-            watches: live::Watches::new(client.clone()),
+            watches: live::Watches::new(client.clone(), peers.clone()),
+            peers,
             writes: Semaphore::new(CONCURRENCY),
             home: home.to_owned(),
             client,
         })
+    }
+
+    /// Tells of an owner whose [`Managed`] is yet to be made, so that nothing it depends on is removed meanwhile.
+    pub fn expect(&self, owner: &str, inventory: &Inventory) {
+        self.peers.update(owner, |peer| peer.depends_on.clone_from(&inventory.depends_on));
     }
 
     async fn write<T>(&self, verb: &str, request: impl Future<Output = kube::Result<T>>) -> kube::Result<T> {

@@ -11,7 +11,7 @@ use std::{
 
 use atoll_service::{Change, Watermark, follow};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use kube::{Api, Client, api::DynamicObject, core::Selector, runtime::watcher};
+use kube::{Api, Client, ResourceExt, api::DynamicObject, core::Selector, runtime::watcher};
 use parking_lot::Mutex;
 use tokio::{
     sync::{Notify, SetOnce},
@@ -20,11 +20,12 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
-    Health, ObjectId,
+    Conduct, Health, ObjectId,
     discovery::Kind,
-    health,
+    fields, health,
     job::Outcome,
-    owner::{MANAGED_LABEL, applied_fields, named_owner},
+    owner::{MANAGED_LABEL, applied_fields, true_owner},
+    peers::Peers,
 };
 
 /// A watch fails now and then in the ordinary course of things. Only one that stays down is worth reporting.
@@ -45,6 +46,8 @@ pub(crate) struct Seen {
     pub(crate) ready_replicas: Option<i64>,
     /// The label selector of its pods, while it is not healthy.
     pub(crate) suspects: Option<String>,
+    /// The first fields that a person has set and that no application owns.
+    pub(crate) additions: Vec<String>,
     /// Of a Job that has ended.
     outcome: Option<Outcome>,
     managers: Vec<String>,
@@ -55,6 +58,7 @@ type Wakers = Arc<Mutex<HashMap<String, Weak<Notify>>>>;
 
 pub(crate) struct Watches {
     client: Client,
+    peers: Arc<Peers>,
     kinds: Mutex<HashMap<(String, String), Weak<Watch>>>,
     wakers: Wakers,
 }
@@ -63,6 +67,7 @@ pub(crate) struct Watches {
 pub(crate) struct Watch {
     pub(crate) kind: Arc<Kind>,
     view: Arc<View>,
+    peers: Arc<Peers>,
     _task: AbortOnDropHandle<()>,
 }
 
@@ -84,8 +89,8 @@ struct State {
 }
 
 impl Watches {
-    pub(crate) fn new(client: Client) -> Self {
-        Self { client, kinds: Mutex::default(), wakers: Wakers::default() }
+    pub(crate) fn new(client: Client, peers: Arc<Peers>) -> Self {
+        Self { client, peers, kinds: Mutex::default(), wakers: Wakers::default() }
     }
 
     /// Rings whenever something changes about an object that the field manager has applied.
@@ -118,10 +123,17 @@ impl Watches {
             let api = Api::<DynamicObject>::all_with(self.client.clone(), &kind.resource);
             let config = watcher::Config::default().labels(MANAGED_LABEL).page_size(50);
             let task = tokio::spawn({
-                let (kind, view) = (kind.clone(), view.clone());
-                async move { follow(api, config, |object| summarise(&kind, &object), |change| view.take(change)).await }
+                let (kind, view, peers) = (kind.clone(), view.clone(), self.peers.clone());
+                async move {
+                    follow(api, config, |object| summarise(&kind, &object, &peers), |change| view.take(change)).await
+                }
             });
-            let watch = Arc::new(Watch { kind: kind.clone(), view, _task: AbortOnDropHandle::new(task) });
+            let watch = Arc::new(Watch {
+                kind: kind.clone(),
+                view,
+                peers: self.peers.clone(),
+                _task: AbortOnDropHandle::new(task),
+            });
             *slot = Arc::downgrade(&watch);
             watch
         })
@@ -148,12 +160,19 @@ impl Watch {
         self.view.state.lock().failure.is_none()
     }
 
-    /// Takes in the answer to a write, and gives its fingerprint.
+    pub(crate) fn version(&self, id: &ObjectId) -> Option<Watermark> {
+        self.view.state.lock().objects.get(&(id.namespace.clone(), id.name.clone())).map(|(mark, _)| *mark)
+    }
+
+    /// Takes in an answer of the server's, and gives its fingerprint. A version that is known is judged again, since its
+    /// owner may have other checks by now.
     pub(crate) fn note(&self, object: &DynamicObject) -> u64 {
-        let (key, mark, seen) = summarise(&self.kind, object);
+        let (key, mark, seen) = summarise(&self.kind, object, &self.peers);
         let fingerprint = seen.fingerprint;
         let mut state = self.view.state.lock();
-        if mark > state.watched && state.objects.get(&key).is_none_or(|(known, _)| mark > *known) {
+        let known = state.objects.get(&key).map(|(known, _)| *known);
+        let is_news = mark > state.watched && known.is_none_or(|known| mark > known);
+        if (is_news || known == Some(mark)) && object.labels().contains_key(MANAGED_LABEL) {
             state.objects.insert(key, (mark, seen));
         }
         fingerprint
@@ -215,7 +234,7 @@ impl View {
     }
 }
 
-fn summarise(kind: &Kind, object: &DynamicObject) -> (Key, Watermark, Seen) {
+fn summarise(kind: &Kind, object: &DynamicObject, peers: &Peers) -> (Key, Watermark, Seen) {
     let metadata = &object.metadata;
     let mut applied: Vec<_> = applied_fields(metadata).collect();
     applied.sort_by_key(|(manager, _)| *manager);
@@ -225,11 +244,20 @@ fn summarise(kind: &Kind, object: &DynamicObject) -> (Key, Watermark, Seen) {
         .iter()
         .for_each(|(manager, entry)| (manager, entry.fields_v1.as_ref().map(|fields| &fields.0)).hash(&mut hasher));
     let (group, name) = (kind.resource.group.as_str(), kind.resource.kind.as_str());
-    let health = health::judge(group, name, object);
+    let id = ObjectId {
+        group: group.to_owned(),
+        kind: name.to_owned(),
+        namespace: object.namespace(),
+        name: object.name_any(),
+    };
+    let owner = true_owner(metadata);
+    let conduct = owner.and_then(|owner| peers.conduct(owner)).unwrap_or_default();
+    let health = health::judge_under(&conduct, &id, object);
     let is_job = (group, name) == ("batch", "Job");
     let seen = Seen {
         uid: metadata.uid.clone().unwrap_or_default(),
-        owner: named_owner(metadata).map(str::to_owned),
+        owner: owner.map(str::to_owned),
+        additions: additions(&conduct, &id, object),
         fingerprint: hasher.finish(),
         suspects: (health != Health::Ready && (is_job || group == "apps")).then(|| pod_selector(object)).flatten(),
         outcome: is_job.then(|| health::outcome(&object.data["status"])).flatten(),
@@ -241,10 +269,29 @@ fn summarise(kind: &Kind, object: &DynamicObject) -> (Key, Watermark, Seen) {
             .or((group == "apps").then_some(0)),
         managers: applied.into_iter().map(|(manager, _)| manager.to_owned()).collect(),
     };
-    ((metadata.namespace.clone(), metadata.name.clone().unwrap_or_default()), Watermark::of(metadata), seen)
+    ((id.namespace, id.name), Watermark::of(metadata), seen)
 }
 
 fn pod_selector(workload: &DynamicObject) -> Option<String> {
     let selector: LabelSelector = serde_json::from_value(workload.data["spec"]["selector"].clone()).ok()?;
     Selector::try_from(selector).ok().filter(|selector| !selector.selects_all()).map(|selector| selector.to_string())
+}
+
+/// Controllers add fields as their job, so only kubectl's count; but not a restart's, nor any on a Namespace, which many share.
+fn additions(conduct: &Conduct, id: &ObjectId, object: &DynamicObject) -> Vec<String> {
+    let is_by_hand =
+        |manager: &str| manager.starts_with("kubectl") && manager != "kubectl-rollout" && !id.is("", "Namespace");
+    let entries = object.managed_fields().iter().filter(|entry| entry.subresource.is_none());
+    let by_hand: Vec<_> = entries.filter(|entry| entry.manager.as_deref().is_some_and(is_by_hand)).collect();
+    if by_hand.is_empty() {
+        return Vec::new();
+    }
+    let json = serde_json::json!(object);
+    let declared: Vec<_> =
+        applied_fields(&object.metadata).flat_map(|(_, entry)| fields::owned(entry, &json)).collect();
+    let is_added = |field: &String| {
+        !declared.iter().any(|own| fields::is_within(own, field))
+            && !conduct.ignored(id).any(|ignored| fields::is_within(field, ignored))
+    };
+    by_hand.iter().flat_map(|entry| fields::owned(entry, &json)).filter(is_added).take(20).collect()
 }

@@ -5,12 +5,12 @@ use std::{
     sync::Arc,
 };
 
-use atoll_service::describe;
+use atoll_service::{describe, sample};
 use futures::future::join_all;
 use tokio::{sync::Notify, time::Instant};
 
 use crate::{
-    Applier, Disposal, Health, Inventory, Manifest, ObjectId,
+    Applier, Conduct, Disposal, Health, Inventory, Manifest, ObjectId,
     job::Starts,
     owner::Owner,
     pods::{PodWatch, Selection},
@@ -27,10 +27,12 @@ pub struct Managed {
     owner: Owner,
     waker: Arc<Notify>,
     default_namespace: String,
+    /// `None` once the owner is being removed.
+    conduct: Option<Arc<Conduct>>,
     objects: Vec<Wanted>,
     prune_retry: Option<Retry>,
-    /// One of the objects that the last pass held back from pruning.
-    spared: Option<ObjectId>,
+    /// Why the last pass held back from pruning.
+    spared: Option<Health>,
     /// How many of its definitions were established at the last pass.
     established: usize,
     starts: Starts,
@@ -42,10 +44,12 @@ impl Managed {
     pub fn new(applier: Arc<Applier>, owner: &str) -> Self {
         let owner = Owner::new(owner);
         let waker = applier.watches.waker(&owner.manager);
+        applier.peers.update(&owner.name, |peer| peer.waker = Arc::downgrade(&waker));
         Self {
             applier,
             owner,
             waker,
+            conduct: None,
             default_namespace: String::new(),
             objects: Vec::new(),
             prune_retry: None,
@@ -56,17 +60,20 @@ impl Managed {
         }
     }
 
-    /// Replaces what is wanted. A manifest that is as it was is not applied again.
-    pub fn want(&mut self, manifests: &[Arc<Manifest>], default_namespace: &str) {
+    /// Replaces what is wanted; a removal has no `conduct`. A manifest that is as it was is not applied again.
+    pub fn want(&mut self, manifests: &[Arc<Manifest>], default_namespace: &str, conduct: Option<Arc<Conduct>>) {
         let previous = std::mem::take(&mut self.objects);
-        let same_namespace = self.default_namespace == default_namespace;
+        let same_terms = self.default_namespace == default_namespace && self.conduct == conduct;
+        self.conduct.clone_from(&conduct);
+        let conduct = conduct.unwrap_or_default();
+        self.applier.peers.update(&self.owner.name, |peer| (peer.conduct, peer.is_ready) = (conduct.clone(), false));
         let applied: HashMap<_, _> =
-            previous.iter().filter(|_| same_namespace).map(|old| (old.manifest.json.get(), old.fingerprint)).collect();
+            previous.iter().filter(|_| same_terms).map(|old| (old.manifest.json.get(), old.fingerprint)).collect();
         default_namespace.clone_into(&mut self.default_namespace);
         self.prune_retry = None;
         for manifest in manifests.iter().cloned() {
             let fingerprint = applied.get(manifest.json.get()).copied().flatten();
-            self.objects.push(Wanted::new(manifest, fingerprint));
+            self.objects.push(Wanted::new(manifest, conduct.clone(), fingerprint));
         }
         // Done while the previous objects still hold their watches open.
         self.locate_remembered();
@@ -104,11 +111,18 @@ impl Managed {
                 object.retry = Retry::after(object.retry.take(), Health::Progressing(problem));
             }
         }
-        self.targets().for_each(|target| inventory.intend(&target.id));
+        if let Some(conduct) = &self.conduct {
+            (inventory.observe_only, inventory.depends_on) = (conduct.observe_only, conduct.depends_on.clone());
+        }
+        self.applier.expect(&self.owner.name, inventory);
+        if !inventory.observe_only {
+            self.targets().for_each(|target| inventory.intend(&target.id));
+        }
     }
 
     /// Applies what is new, changed, drifted or due for another try: order by order, within that stage by stage, and all
-    /// of a stage at once. A change waits until all that is earlier in the order is healthy; a repair does not.
+    /// of a stage at once. A change waits until all that is earlier in the order is healthy, and the owners
+    /// that this one depends on; a repair does not.
     pub async fn apply(&mut self, inventory: &mut Inventory) {
         join_all(self.targets().map(|target| target.watch.started())).await;
         for object in &mut self.objects {
@@ -123,11 +137,11 @@ impl Managed {
         .await;
         let mut waves = BTreeMap::<_, Vec<_>>::new();
         self.objects.iter_mut().for_each(|object| waves.entry(object.order()).or_default().push(object));
-        let mut unhealthy = None;
+        let mut unhealthy = self.applier.peers.awaited(&inventory.depends_on);
         while let Some((order, mut wave)) = waves.pop_first() {
             let mut stages = BTreeMap::<_, Vec<_>>::new();
             for object in &mut wave {
-                object.waits_for = unhealthy.clone().filter(|_| !object.is_applied());
+                object.waits_for = unhealthy.clone().filter(|_| !object.was_applied && !object.is_applied());
                 if let Some(stage) = object.target.as_ref().map(|target| target.id.stage())
                     && is_due(object)
                     && object.prepare(&mut self.starts, inventory)
@@ -172,13 +186,26 @@ impl Managed {
     /// Lets go of what the inventory has and is not wanted. It does nothing until all that is wanted has been applied, nor
     /// stops a workload while a wanted one is unhealthy: until then the old objects may be all that keeps things running.
     pub async fn prune(&mut self, inventory: &mut Inventory, disposal: Disposal) {
+        self.spared = None;
+        if inventory.observe_only && self.conduct.is_some() {
+            return;
+        }
+        let disposal = if inventory.observe_only { Disposal::Release } else { disposal };
+        let is_ending = self.conduct.is_none() && disposal == Disposal::Delete && !inventory.is_empty();
+        if let Some(dependent) = self.applier.peers.dependent(&self.owner.name).filter(|_| is_ending) {
+            self.spared =
+                Some(Health::Progressing(format!("its removal waits for that of {dependent}, which depends on it")));
+            self.prune_retry = None;
+            return;
+        }
         let wanted: BTreeSet<_> = self.targets().map(|target| &target.id).collect();
         let surplus: Vec<_> = inventory.objects.iter().filter(|id| !wanted.contains(id)).cloned().collect();
         let is_sick = |target: &Target| {
             target.id.is_workload() && target.watch.get(&target.id).is_none_or(|seen| seen.health != Health::Ready)
         };
         let is_held = !self.is_applied() || (surplus.iter().any(ObjectId::is_workload) && self.targets().any(is_sick));
-        self.spared = surplus.first().filter(|_| is_held).cloned();
+        let spared = |id| Health::Progressing("what was dropped is pruned once the rest is in place".to_owned()).of(id);
+        self.spared = surplus.first().filter(|_| is_held).map(spared);
         if is_held {
             self.prune_retry = None;
         }
@@ -218,11 +245,19 @@ impl Managed {
                 None => health,
             });
         let pruning = self.prune_retry.iter().map(|retry| retry.problem.clone());
-        let spared = self
-            .spared
-            .iter()
-            .map(|id| Health::Progressing("what was dropped is pruned once the rest is in place".to_owned()).of(id));
-        Health::worst(explained.chain(pruning).chain(spared))
+        let health = Health::worst(explained.chain(pruning).chain(self.spared.clone()));
+        self.applier
+            .peers
+            .update(&self.owner.name, |peer| peer.is_ready = health == Health::Ready && self.conduct.is_some());
+        health
+    }
+
+    /// How the objects differ from their manifests and are left so; empty if they do not.
+    pub fn drift(&self) -> String {
+        sample(
+            self.objects.iter().filter_map(|object| object.drift().map(|drift| format!("{}: {drift}", object.name()))),
+            "; ",
+        )
     }
 
     /// How many of a workload's replicas are available, out of the `declared`. One that does not count them has all or none.
@@ -253,6 +288,7 @@ impl Managed {
         let is_declared = self.targets().any(|target| target.id.is("", "Namespace") && target.id.name == *name);
         if is_needed
             && !is_declared
+            && self.conduct.as_ref().is_some_and(|conduct| !conduct.observe_only)
             && let Err(error) = self.applier.ensure_namespace(name).await
         {
             // The objects in it fail next, and so get another try.
@@ -290,5 +326,13 @@ impl Managed {
                 object.retry = Retry::after(object.retry.take(), problem);
             }
         }
+        let takes = self.conduct.as_ref().is_some_and(|conduct| !conduct.observe_only);
+        self.applier.peers.update(&self.owner.name, |peer| peer.wishes = if takes { taken } else { BTreeSet::new() });
+    }
+}
+
+impl Drop for Managed {
+    fn drop(&mut self) {
+        self.applier.peers.leave(&self.owner.name, &self.waker);
     }
 }

@@ -10,7 +10,7 @@ use crate::{
     owner::{MANAGED_LABEL, OWNER_ANNOTATION, Owner},
 };
 
-/// With the value `true`, it lets an object of a kind that is usually kept be deleted.
+/// With the value `true`, it lets an object of a kind that is usually kept be deleted. With `false`, it keeps any.
 pub(crate) const PRUNE_ANNOTATION: &str = "atoll.dev/prune";
 /// With the value `true`, it lets an object be deleted and made anew for a change that it cannot take in place.
 pub(crate) const REPLACE_ANNOTATION: &str = "atoll.dev/replace";
@@ -32,6 +32,7 @@ pub struct Manifest {
     pub(crate) prune: bool,
     /// Of a Job, a digest of its spec.
     pub(crate) job_spec: Option<String>,
+    pub(crate) digest: String,
     pub(crate) json: Box<RawValue>,
 }
 
@@ -63,6 +64,7 @@ impl<'de> Deserialize<'de> for Manifest {
             })?,
             replace: metadata.annotations[REPLACE_ANNOTATION] == "true",
             prune: metadata.annotations[PRUNE_ANNOTATION] == "true",
+            digest: digest_of(&json),
             job_spec: spec.filter(|_| is_job).map(digest_of),
             api_version,
             kind,
@@ -74,12 +76,8 @@ impl<'de> Deserialize<'de> for Manifest {
 }
 
 impl Manifest {
-    pub(crate) fn digest(&self) -> String {
-        digest_of(&self.json)
-    }
-
     /// What to send. With no `owner`, the object is shared and not claimed. With a `uid`, the server makes no new one.
-    pub(crate) fn body(&self, id: &ObjectId, owner: Option<&Owner>, uid: Option<&str>) -> Result<String, String> {
+    pub(crate) fn body(&self, id: &ObjectId, owner: Option<&Owner>, uid: Option<&str>) -> Result<Value, String> {
         let mut object: Map<String, Value> =
             serde_json::from_str(self.json.get()).map_err(|error| error.to_string())?;
         let metadata = mapping(&mut object, "metadata")?;
@@ -99,13 +97,13 @@ impl Manifest {
         if id.is("", "Secret") {
             fold_string_data(&mut object)?;
         }
-        Ok(escape_for_yaml(Value::Object(object).to_string()))
+        Ok(object.into())
     }
 }
 
 /// A bundle's keys are sorted, so the same value has the same text.
 fn digest_of(json: &RawValue) -> String {
-    hex::encode(&digest(&SHA256, json.get().as_bytes()).as_ref()[..16])
+    hex::encode(&digest(&SHA256, json.get().as_bytes()).as_ref()[..8])
 }
 
 fn mapping<'a>(parent: &'a mut Map<String, Value>, key: &str) -> Result<&'a mut Map<String, Value>, String> {
@@ -133,7 +131,7 @@ fn fold_string_data(secret: &mut Map<String, Value>) -> Result<(), String> {
 }
 
 /// The server reads an apply as YAML, which refuses or folds some characters that JSON leaves bare.
-fn escape_for_yaml(json: String) -> String {
+pub(crate) fn escape_for_yaml(json: String) -> String {
     let unsafe_in_yaml =
         |c| matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
     if !json.contains(unsafe_in_yaml) {

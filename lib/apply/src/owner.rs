@@ -11,6 +11,11 @@ pub(crate) const MANAGED_LABEL: &str = "atoll.dev/managed";
 pub(crate) const OWNER_ANNOTATION: &str = "atoll.dev/owner";
 
 pub(crate) const MANAGER_PREFIX: &str = "atoll:";
+/// On an object that its owner has let go of, with that owner's name and the reason in an annotation of the same key.
+pub(crate) const KEPT: &str = "atoll.dev/kept";
+/// The field manager of what Atoll writes other than by applying.
+pub(crate) const KEEPER: &str = "atoll-keeper";
+pub(crate) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 const MAX_MANAGER_BYTES: usize = 128;
 
 #[derive(Clone, Debug)]
@@ -37,16 +42,27 @@ impl Owner {
     }
 
     pub(crate) fn claim(&self, object: &ObjectMeta) -> Claim {
-        let applied_by = |manager: &str| applied_fields(object).any(|(name, _)| name == manager);
-        match named_owner(object) {
+        match true_owner(object) {
             Some(name) if name == self.name => Claim::Mine,
-            Some(name) if applied_by(&Self::new(name).manager) => Claim::Other(name.to_owned()),
-            _ => Claim::Nobody,
+            Some(name) => Claim::Other(name.to_owned()),
+            None => Claim::Nobody,
         }
     }
 }
 
-pub(crate) fn named_owner(object: &ObjectMeta) -> Option<&str> {
+/// A copy of an object has its annotation, but not its field manager.
+pub(crate) fn true_owner(object: &ObjectMeta) -> Option<&str> {
+    named_owner(object).filter(|name| {
+        let owner = Owner::new(name);
+        applied_fields(object).any(|(manager, _)| manager == owner.manager)
+    })
+}
+
+pub(crate) fn is_kubectl_apply(manager: &str) -> bool {
+    matches!(manager, "kubectl" | "kubectl-client-side-apply" | "kubectl-last-applied")
+}
+
+fn named_owner(object: &ObjectMeta) -> Option<&str> {
     object.annotations.as_ref()?.get(OWNER_ANNOTATION).map(String::as_str)
 }
 

@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use atoll_service::{describe, tolerate};
 use futures::future::join_all;
-use kube::{ResourceExt, api::DynamicObject, core::Status};
+use kube::{ResourceExt, api::DynamicObject};
 use serde_json::{Value, json};
 
 use crate::{
     Applier, Health, Inventory, ObjectId,
-    discovery::{Kind, Verb, is_unserved},
+    discovery::{Kind, Verb, is_absent, is_unserved},
     manifest::PRUNE_ANNOTATION,
-    owner::{Claim, MANAGED_LABEL, OWNER_ANNOTATION, Owner, applied_fields},
+    owner::{Claim, KEPT, MANAGED_LABEL, OWNER_ANNOTATION, Owner, applied_fields},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,6 +29,13 @@ pub(crate) struct Pruning<'a> {
     pub(crate) wanted: BTreeSet<String>,
 }
 
+enum Fate {
+    /// Or no longer the owner's.
+    Gone,
+    Kept(String),
+    Lingers(String),
+}
+
 impl Pruning<'_> {
     /// Takes out of the inventory each of `surplus` that is dealt with. A stage waits until the later ones are gone.
     pub(crate) async fn run(&self, surplus: Vec<ObjectId>, inventory: &mut Inventory) -> Health {
@@ -38,11 +45,17 @@ impl Pruning<'_> {
             let mut problems = Vec::new();
             for batch in stage.chunks(crate::CONCURRENCY) {
                 for (id, outcome) in batch.iter().zip(join_all(batch.iter().map(|id| self.dispose(id))).await) {
-                    match outcome
-                        .unwrap_or_else(|error| Health::Progressing(format!("cannot prune it: {}", describe(&error))))
-                    {
-                        Health::Ready => inventory.remove(id),
-                        problem => problems.push(problem.of(id)),
+                    match outcome {
+                        Ok(Fate::Gone) => inventory.remove(id),
+                        Ok(Fate::Kept(why)) => {
+                            tracing::info!(owner = self.owner.name, object = %id, "kept, and no longer managed: {why}");
+                            inventory.remove(id);
+                            inventory.keep(id, why);
+                        }
+                        Ok(Fate::Lingers(why)) => problems.push(Health::Progressing(why).of(id)),
+                        Err(error) => {
+                            problems.push(Health::Progressing(format!("cannot prune it: {}", describe(&error))).of(id))
+                        }
                     }
                 }
             }
@@ -53,34 +66,52 @@ impl Pruning<'_> {
         Health::Ready
     }
 
-    async fn dispose(&self, id: &ObjectId) -> kube::Result<Health> {
-        let Some(kind) = self.applier.discovery.find(id).await? else { return Ok(Health::Ready) };
+    async fn dispose(&self, id: &ObjectId) -> kube::Result<Fate> {
+        let Some(kind) = self.applier.discovery.find(id).await? else { return Ok(Fate::Gone) };
         let live = kind.get(&self.applier.client, id).await;
         if matches!(&live, Err(kube::Error::Api(status)) if is_unserved(status)) {
             self.applier.discovery.forget(&kind);
         }
-        let Some(live) = tolerate(live, is_absent)? else { return Ok(Health::Ready) };
+        let Some(live) = tolerate(live, is_absent)? else { return Ok(Fate::Gone) };
         if self.owner.claim(&live.metadata) != Claim::Mine || live.uid().is_some_and(|uid| self.wanted.contains(&uid)) {
-            return Ok(Health::Ready);
+            return Ok(Fate::Gone);
         }
-        let is_home = id.is("", "Namespace") && id.name == self.applier.home;
-        let consented = live.annotations().get(PRUNE_ANNOTATION).is_some_and(|value| value == "true");
-        let is_shared = || {
-            applied_fields(&live.metadata).any(|(manager, _)| manager != self.owner.manager)
-                || self.applier.watches.shelters_others(id, &self.owner.name)
-        };
-        if self.disposal == Disposal::Release || is_home || (id.is_precious() && (!consented || is_shared())) {
-            self.release(&kind, id, &live).await?;
-            tracing::info!(owner = self.owner.name, object = %id, "kept, and no longer managed");
-            return Ok(Health::Ready);
+        let heir = self.applier.peers.heir(id, &self.owner.name).filter(|_| !id.is("", "Namespace"));
+        if let Some(heir) = heir.filter(|_| live.metadata.deletion_timestamp.is_none()) {
+            self.applier
+                .bequeath(&kind, id, &live, &Owner::new(&heir), |manager| manager == self.owner.manager)
+                .await?;
+            return Ok(Fate::Kept(format!("handed to {heir}")));
+        }
+        if let Some(why) = self.reason_to_keep(id, &live) {
+            self.release(&kind, id, &live, why).await?;
+            return Ok(Fate::Kept(why.to_owned()));
         }
         let remains =
             if live.metadata.deletion_timestamp.is_some() { Some(live) } else { self.delete(&kind, id, &live).await? };
         Ok(match remains.as_ref().map(DynamicObject::finalizers) {
-            None => Health::Ready,
-            Some([]) => Health::Progressing("it is being deleted".to_owned()),
-            Some(finalizers) => Health::Progressing(format!("its deletion waits for {}", finalizers.join(", "))),
+            None => Fate::Gone,
+            Some([]) => Fate::Lingers("it is being deleted".to_owned()),
+            Some(finalizers) => Fate::Lingers(format!("its deletion waits for {}", finalizers.join(", "))),
         })
+    }
+
+    fn reason_to_keep(&self, id: &ObjectId, live: &DynamicObject) -> Option<&'static str> {
+        let is_shared = || {
+            applied_fields(&live.metadata).any(|(manager, _)| manager != self.owner.manager)
+                || self.applier.watches.shelters_others(id, &self.owner.name)
+        };
+        match live.annotations().get(PRUNE_ANNOTATION).map(String::as_str) {
+            _ if self.disposal == Disposal::Release => Some("orphaned"),
+            _ if id.is("", "Namespace") && id.name == self.applier.home => Some("the agent runs in it"),
+            // As when it was adopted, and the apply then refused.
+            _ if !live.labels().contains_key(MANAGED_LABEL) => Some("it does not have Atoll's label"),
+            Some("false") => Some("it is annotated not to be pruned"),
+            _ if !id.is_precious() => None,
+            _ if is_shared() => Some("another application uses it"),
+            Some("true") => None,
+            _ => Some("deleting it would take what it holds along"),
+        }
     }
 
     /// Gives the object if it lingers.
@@ -93,13 +124,11 @@ impl Pruning<'_> {
         Ok(object.filter(|object| object.metadata.deletion_timestamp.is_some()))
     }
 
-    async fn release(&self, kind: &Kind, id: &ObjectId, live: &DynamicObject) -> kube::Result<()> {
-        let unmarked = json!({"metadata": {"uid": live.uid(), "labels": {MANAGED_LABEL: null}, "annotations": {OWNER_ANNOTATION: null}}});
+    async fn release(&self, kind: &Kind, id: &ObjectId, live: &DynamicObject, why: &str) -> kube::Result<()> {
+        let labels = json!({MANAGED_LABEL: null, KEPT: "true"});
+        let annotations = json!({OWNER_ANNOTATION: null, KEPT: format!("by {}: {why}", self.owner.name)});
+        let unmarked = json!({"metadata": {"uid": live.uid(), "labels": labels, "annotations": annotations}});
         let answer = self.applier.client.request::<Value>(kind.request(id, Verb::Merge(unmarked))?);
         tolerate(self.applier.write("release", answer).await, is_absent).map(drop)
     }
-}
-
-fn is_absent(status: &Status) -> bool {
-    status.is_not_found() && !is_unserved(status)
 }

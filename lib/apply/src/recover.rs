@@ -8,11 +8,11 @@ use kube::{
 
 use crate::{
     Applier, Inventory, ObjectId,
-    owner::{Claim, MANAGED_LABEL, Owner, applied_fields},
+    owner::{Claim, MANAGED_LABEL, Owner},
 };
 
 impl Applier {
-    /// Looks through every kind. A copy of an object has its label and annotation, but not its field manager.
+    /// Looks through every kind.
     pub(crate) async fn recover(&self, owner: &Owner, inventory: &mut Inventory) -> kube::Result<()> {
         // Some kinds cannot be listed, and an aggregated API may be down for good.
         let is_closed = |status: &kube::core::Status| matches!(status.code, 404 | 405 | 503);
@@ -25,9 +25,7 @@ impl Applier {
                 let listed =
                     tolerate(objects.list_metadata(&ListParams::default().labels(MANAGED_LABEL)).await, is_closed)?;
                 for object in listed.into_iter().flatten().map(|object| object.metadata) {
-                    if owner.claim(&object) == Claim::Mine
-                        && applied_fields(&object).any(|(manager, _)| manager == owner.manager)
-                    {
+                    if owner.claim(&object) == Claim::Mine {
                         let (group, kind) = (kind.resource.group.clone(), kind.resource.kind.clone());
                         inventory.objects.insert(ObjectId {
                             group,

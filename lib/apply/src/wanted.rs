@@ -2,43 +2,45 @@
 
 use std::{sync::Arc, time::Duration};
 
-use atoll_service::Backoff;
+use atoll_service::{Backoff, Watermark, sample};
 use kube::ResourceExt;
 use tokio::time::Instant;
 
 use crate::{
-    Applier, Health, Inventory, Manifest, ObjectId,
+    Applier, Conduct, Health, Inventory, Manifest, ObjectId,
     apply::{Refusal, Request},
+    conduct::Drift,
     job::{Run, Starts},
     live::Watch,
     object::Stage,
     owner::Owner,
     pods::Selection,
+    repairs::Repairs,
+    survey::Survey,
 };
 
 const RETRY: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(10));
 /// For a refusal that only a change elsewhere can end.
 const RETRY_FAILED: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(120));
-/// An object is repaired at once this many times in a row, and then once a `REPAIR_PERIOD`, so that a tug of war with
-/// another controller cannot swamp the cluster.
-const REPAIR_BURST: u32 = 25;
-const REPAIR_PERIOD: Duration = Duration::from_secs(5);
 
 pub(crate) struct Wanted {
     pub(crate) manifest: Arc<Manifest>,
+    conduct: Arc<Conduct>,
+    /// The inventory says that this very manifest has been applied, so any difference is drift and not a change.
+    pub(crate) was_applied: bool,
     /// Unknown until the cluster serves the kind.
     pub(crate) target: Option<Target>,
     /// What the object looked like when this manifest was last applied.
     pub(crate) fingerprint: Option<u64>,
     pub(crate) retry: Option<Retry>,
-    /// The object earlier in the order that has to be healthy first.
+    /// What has to be healthy before it may change.
     pub(crate) waits_for: Option<String>,
     /// Of a Job that has been started with this spec.
     run: Option<Run>,
-    /// The live object when an apply was last refused. If that changes, another try may go differently.
-    refused_at: Option<u64>,
-    /// When the repairs so far would have ended, at one a period.
-    repairs_end: Instant,
+    /// The live object when it was last applied or surveyed. If that changes, another try may go differently.
+    tried_at: Option<u64>,
+    repairs: Repairs,
+    survey: Option<Survey>,
 }
 
 pub(crate) struct Target {
@@ -68,16 +70,19 @@ impl Retry {
 }
 
 impl Wanted {
-    pub(crate) fn new(manifest: Arc<Manifest>, fingerprint: Option<u64>) -> Self {
+    pub(crate) fn new(manifest: Arc<Manifest>, conduct: Arc<Conduct>, fingerprint: Option<u64>) -> Self {
         Self {
             manifest,
+            conduct,
+            was_applied: false,
             target: None,
             fingerprint,
             retry: None,
             waits_for: None,
             run: None,
-            refused_at: None,
-            repairs_end: Instant::now(),
+            tried_at: None,
+            repairs: Repairs::new(Instant::now()),
+            survey: None,
         }
     }
 
@@ -90,56 +95,74 @@ impl Wanted {
 
     /// `None` while there is nothing to do.
     pub(crate) fn due_at(&self) -> Option<Instant> {
-        let soonest = self.repairs_end - REPAIR_PERIOD * REPAIR_BURST;
-        let live = self.live_fingerprint();
-        match &self.retry {
-            Some(retry) if self.target.is_none() => Some(retry.at),
+        let (soonest, live) = (self.repairs.next_at(), self.live_fingerprint());
+        match (&self.retry, &self.survey) {
+            (Some(retry), _) if self.target.is_none() => Some(retry.at),
             _ if self.waits_for.is_some() || self.has_run_and_gone() => None,
-            Some(retry) if live == self.refused_at => Some(retry.at),
-            None if live.is_some() && live == self.fingerprint => None,
+            (Some(retry), _) if live == self.tried_at => Some(retry.at),
+            (None, Some(survey)) if live == self.tried_at => survey.again_at,
+            (None, None) if self.is_as_applied() => self.repairs.calm_at(),
             _ => Some(soonest),
         }
     }
 
     pub(crate) fn is_applied(&self) -> bool {
-        self.has_run_and_gone() || (self.target.is_some() && self.fingerprint.is_some() && self.retry.is_none())
+        self.has_run_and_gone()
+            || self.is_only_surveyed()
+            || (self.target.is_some() && self.fingerprint.is_some() && self.retry.is_none())
     }
 
-    /// Brings a Job's run up to date, here and in the inventory.
+    /// Takes in what the inventory says of it, and brings a Job's run up to date there.
     pub(crate) fn recall(&mut self, starts: &Starts, inventory: &mut Inventory) {
         self.run = self.job().and_then(|(Target { id, watch }, spec)| starts.begun(id, spec, watch, inventory));
+        self.was_applied =
+            self.target.as_ref().is_some_and(|target| inventory.applied.get(&target.id) == Some(&self.manifest.digest));
+        self.repairs.observe(!self.is_as_applied(), Instant::now());
     }
 
     /// Whether it may be applied before the inventory is stored again.
     pub(crate) fn prepare(&self, starts: &mut Starts, inventory: &mut Inventory) -> bool {
-        self.job().is_none_or(|(target, spec)| starts.prepare(&target.id, spec, inventory))
+        self.is_only_surveyed() || self.job().is_none_or(|(target, spec)| starts.prepare(&target.id, spec, inventory))
     }
 
-    /// `None` if there turns out to be nothing to apply.
+    /// Applies it, or surveys it. `None` if there is nothing to conclude.
     pub(crate) async fn apply(&mut self, applier: &Applier, owner: &Owner, inventory: &Inventory) -> Option<Answer> {
         let Target { id, watch } = self.target.as_ref()?;
         let uid = match &self.run {
             Some(run) => Some(run.live_uid(id, watch)?),
             None => None,
         };
-        if self.fingerprint.is_some() {
-            self.repairs_end = self.repairs_end.max(Instant::now()) + REPAIR_PERIOD;
-            tracing::info!(owner = owner.name, object = %id, "repairing drift");
-        }
-        let known_mine = watch.get(id).is_some_and(|seen| seen.owner.as_ref() == Some(&owner.name));
-        self.refused_at = self.live_fingerprint();
         let request = Request {
             owner,
             kind: &watch.kind,
             id,
             manifest: &self.manifest,
+            conduct: &self.conduct,
             uid: uid.as_deref(),
-            confirmed: !inventory.unconfirmed.contains(id),
-            may_replace: self.manifest.replace
-                && !self.run.as_ref().is_some_and(Run::is_confirmed)
-                && inventory.replaced.get(id) != Some(&self.manifest.digest()),
+            confirmed: inventory.objects.contains(id) && !inventory.unconfirmed.contains(id),
+            was_applied: self.was_applied,
+            may_replace: !self.run.as_ref().is_some_and(Run::is_confirmed)
+                && inventory.replaced.get(id) != Some(&self.manifest.digest),
         };
+        self.tried_at = self.live_fingerprint();
+        if self.is_only_surveyed() {
+            match Survey::take(applier, &request, watch, self.survey.as_ref()).await {
+                Ok(survey) => (self.survey, self.retry) = (Some(survey), None),
+                Err(refusal) => return Some(Err(refusal)),
+            }
+            return None;
+        }
+        let (is_repair, before) = (self.fingerprint.is_some(), watch.version(id));
+        if is_repair && self.repairs.wants_rival() {
+            self.repairs.rival = applier.rival(&request).await.or(self.repairs.rival.take());
+        }
+        let known_mine = watch.get(id).is_some_and(|seen| seen.owner.as_ref() == Some(&owner.name));
         let answer = applier.apply(&request, known_mine).await;
+        // One that changes nothing is no repair: another application may only have declared the same Namespace.
+        if is_repair && answer.as_ref().is_ok_and(|live| Some(Watermark::of(&live.metadata)) != before) {
+            self.repairs.count(Instant::now());
+            tracing::info!(owner = owner.name, object = %id, "repaired drift");
+        }
         self.fingerprint = answer.as_ref().ok().map(|live| watch.note(live));
         Some(answer.map(|live| live.uid()))
     }
@@ -159,11 +182,14 @@ impl Wanted {
             Err(refusal) if refusal.is_certain() => starts.refused(id, inventory),
             answer => starts.tried(id, answer.as_ref().ok().cloned().flatten(), inventory),
         }
+        if answer.is_ok() {
+            inventory.applied.insert(id.clone(), self.manifest.digest.clone());
+        }
         let previous = self.retry.take();
         if let Err(refusal) = answer {
             let problem = refusal.health(id);
             if matches!(refusal, Refusal::BeingReplaced) {
-                inventory.replaced.insert(id.clone(), self.manifest.digest());
+                inventory.replaced.insert(id.clone(), self.manifest.digest.clone());
                 // A start that was never answered was then that of the Job which has just been deleted.
                 if self.run.is_some() {
                     inventory.runs.remove(id);
@@ -198,18 +224,60 @@ impl Wanted {
             .filter(|_| problem.is_none() || self.has_run_and_gone())
             .and_then(|run| run.verdict(id, watch));
         let held = self.waits_for.as_ref().map(|earlier| waiting(&format!("it waits for {earlier}")));
-        verdict.or(held).or(problem).unwrap_or_else(|| match (watch.blindness(), watch.get(id)) {
+        let fight = self.repairs.is_fight().then(|| {
+            let rival = self.repairs.rival.as_deref().unwrap_or("something keeps deleting it or its fields");
+            Health::Failed(format!("{rival}, so repairs have slowed; stop that, or add the field to spec.ignoreFields"))
+        });
+        verdict.or(held).or(problem).or(fight).unwrap_or_else(|| match (watch.blindness(), watch.get(id)) {
             (Some(why), _) => waiting(&format!("cannot watch it: {why}")),
+            (None, seen) if self.is_only_surveyed() => {
+                match (seen.filter(|_| !self.conduct.observe_only), &self.survey) {
+                    (Some(seen), _) if self.survey.is_some() || self.is_as_applied() => seen.health,
+                    (None, Some(survey)) => survey.health.clone().unwrap_or_else(|| {
+                        let why = if self.conduct.observe_only {
+                            "spec.observeOnly is true"
+                        } else {
+                            "spec.drift is not Correct"
+                        };
+                        Health::Failed(format!("it does not exist, and is not made while {why}"))
+                    }),
+                    _ => waiting("it has not been looked at yet"),
+                }
+            }
             (None, Some(seen)) if Some(seen.fingerprint) == self.fingerprint => seen.health,
             _ if self.fingerprint.is_none() => waiting("it is not yet applied"),
             _ => waiting("something else has changed or deleted it; it is being repaired"),
         })
     }
 
+    /// How it differs from its manifest and is left so. The words do not name the object.
+    pub(crate) fn drift(&self) -> Option<String> {
+        let Target { id, watch } =
+            self.target.as_ref().filter(|_| self.conduct.observe_only || self.conduct.drift != Drift::Ignore)?;
+        let is_settled = self.is_as_applied() || (self.survey.is_some() && self.live_fingerprint() == self.tried_at);
+        let surveyed = self.survey.as_ref().filter(|_| !self.has_run_and_gone()).and_then(Survey::drift);
+        surveyed.or_else(|| {
+            let mut added = watch.get(id).filter(|seen| is_settled && !seen.additions.is_empty())?.additions;
+            // A declared field that was changed and then put back stays the person's, where no repair takes it.
+            let declared =
+                self.survey.as_ref().and_then(|_| self.manifest.body(id, None, None).ok()).unwrap_or_default();
+            added.retain(|field| declared.pointer(field).is_none());
+            (!added.is_empty()).then(|| format!("kubectl has set {}", sample(added, ", ")))
+        })
+    }
+
     /// The pods that may tell why it is not healthy, though it was applied.
     pub(crate) fn suspects(&self) -> Option<Selection> {
-        let Target { id, watch } = self.target.as_ref().filter(|_| self.fingerprint.is_some())?;
+        let Target { id, watch } = self.target.as_ref().filter(|_| self.was_applied)?;
         Some((id.namespace.clone()?, watch.get(id)?.suspects?))
+    }
+
+    fn is_only_surveyed(&self) -> bool {
+        self.conduct.observe_only || (self.was_applied && self.conduct.drift != Drift::Correct)
+    }
+
+    fn is_as_applied(&self) -> bool {
+        self.fingerprint.is_some() && self.live_fingerprint() == self.fingerprint
     }
 
     fn job(&self) -> Option<(&Target, &str)> {

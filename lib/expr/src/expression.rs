@@ -30,6 +30,11 @@ pub struct Variable {
     pub fields: &'static [&'static str],
 }
 
+impl Variable {
+    /// A live Kubernetes object.
+    pub const SELF: Self = Self { name: "self", fields: &["apiVersion", "kind", "metadata", "spec", "status", "data"] };
+}
+
 #[derive(Clone, Debug)]
 pub struct Expression(IdedExpr);
 

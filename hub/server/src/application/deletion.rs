@@ -41,6 +41,7 @@ pub(super) async fn pass(hub: &Hub, app: &Application) -> Result<Option<Duration
     } else {
         ledger.step(hub, Goal::End(app.spec.deletion_policy.unwrap_or(DeletionPolicy::Delete)));
         ledger.store(hub, false).await?;
+        report::announce_kept(hub, app, &ledger);
         if ledger.decisions.is_empty() {
             return finish(hub, app, &ledger).await;
         }

@@ -174,6 +174,11 @@ impl Ledger {
         Some(Standing::Stalled.because("ClusterAhead", message))
     }
 
+    /// The reports that this hub has had.
+    pub(super) fn reports(&self) -> impl Iterator<Item = (&ClusterName, &Report)> {
+        self.reports.iter().map(|(name, (report, _))| (name, &**report))
+    }
+
     pub(super) fn uses(&self, revision: i64) -> bool {
         self.decisions.values().any(|decision| decision.revision == revision)
             || self.progress.values().any(|progress| progress.revision == Some(revision))
@@ -311,6 +316,7 @@ fn progress(name: &ClusterName, report: &Report, before: Option<&Progress>, now:
         declined: report.declined.as_ref().map(|declined| declined.revision).filter(|revision| *revision > 0),
         state,
         message: storable(&message),
+        drift: storable(&report.drift),
         since: since.unwrap_or_else(|| whole_seconds(now)),
         arrived: arrived || report.state() == State::Ready,
     })

@@ -1,6 +1,7 @@
 //! The Application controller: sources become a revision, a policy chooses clusters, the decisions are stored, and
 //! what the agents report becomes the status.
 
+mod conduct;
 mod deletion;
 mod ledger;
 mod memo;
@@ -86,7 +87,10 @@ async fn pass(hub: &Hub, app: Arc<Application>) -> Result<Option<Duration>, Setb
     let app = controller::hold(hub, &hub.applications, app).await?;
     let mut ledger = Ledger::open(hub, &app)?;
     ledger.listen(hub);
-    let revision = settle(revision::ensure(hub, &app, &mut ledger).await)?;
+    let revision = match conduct::cycle(hub, &app) {
+        Some(cycle) => Err(cycle),
+        None => settle(revision::ensure(hub, &app, &mut ledger).await)?,
+    };
     if revision.is_err() {
         ledger.drop_hollow_revisions(hub);
     }
@@ -114,6 +118,7 @@ async fn pass(hub: &Hub, app: Arc<Application>) -> Result<Option<Duration>, Setb
     };
     ledger.store(hub, app.spec.suspend || ahead.is_some()).await?;
 
+    report::announce_kept(hub, &app, &ledger);
     let newly = failed_over(&ledger).difference(&given_up).cloned().collect::<Vec<_>>();
     if !newly.is_empty() {
         hub.events.announce(

@@ -1,11 +1,14 @@
 //! An application's status, and those of its Deliveries.
 
+use std::collections::BTreeSet;
+
 use atoll_api::{
     Application, ApplicationStatus, ClusterCounts, ClusterState, Decision, Delivery, DeliveryStatus, Outlook, Problem,
     READY, RECONCILING, Standing, Verdict,
 };
+use atoll_proto::wire::State;
 use atoll_scheduler::Placement;
-use atoll_service::counted;
+use atoll_service::{clip, counted, sample};
 use k8s_openapi::jiff::Timestamp;
 use kube::{Resource, runtime::events::EventType};
 use tokio::time::Instant;
@@ -17,6 +20,7 @@ use super::{
 use crate::{cache::Key, controller::Outcome, hub::Hub, status};
 
 const MAX_PROBLEMS: usize = 10;
+const MAX_KEPT: usize = 20;
 
 /// What a pass found, besides what is in the ledger.
 pub(super) struct Findings {
@@ -138,6 +142,16 @@ fn application_status(
         let reason = if frozen.is_some() { "Braked" } else { "Released" };
         conditions.set(Application::FAILOVER_FROZEN, Some(frozen.is_some()), reason, frozen.unwrap_or_default(), now);
     }
+    let mut drifted = ledger
+        .progress
+        .values()
+        .filter(|progress| !progress.drift.is_empty() && ledger.decisions.contains_key(&progress.name));
+    if let Some(first) = drifted.next() {
+        let message = format!("on {}; {}: {}", counted(drifted.count() + 1, "cluster"), first.name, first.drift);
+        conditions.set(Application::DRIFTED, Some(true), "Differs", &message, now);
+    } else if conditions.get(Application::DRIFTED).is_some() {
+        conditions.set(Application::DRIFTED, Some(false), "InSync", "", now);
+    }
     match scheduled {
         Some(Ok(summary)) => conditions.set(Application::SCHEDULED, Some(true), "Placed", &summary, now),
         Some(Err(verdict)) => {
@@ -145,7 +159,41 @@ fn application_status(
         }
         None => {}
     }
-    ApplicationStatus { conditions, revision, clusters: Some(tally.counts), problems: tally.problems }
+    ApplicationStatus {
+        conditions,
+        revision,
+        clusters: Some(tally.counts),
+        problems: tally.problems,
+        kept: kept(app, ledger),
+    }
+}
+
+/// Only the status remembers what a cluster kept that has yet to report to this hub.
+fn kept(app: &Application, ledger: &Ledger) -> Vec<String> {
+    let heard: Vec<_> = ledger
+        .reports()
+        .filter(|(_, report)| report.state() != State::Removed)
+        .map(|(_, report)| &report.kept)
+        .collect();
+    let is_partial = heard.len() < ledger.progress.len();
+    let remembered = app.status.iter().filter(|_| is_partial).flat_map(|status| &status.kept);
+    let all: BTreeSet<_> = heard.into_iter().flatten().chain(remembered).collect();
+    all.into_iter().take(MAX_KEPT).map(|object| clip(object, 512)).collect()
+}
+
+/// An application that has left a cluster has no status there, and may be about to have none at all.
+pub(super) fn announce_kept(hub: &Hub, app: &Application, ledger: &Ledger) {
+    let left = ledger.reports().filter(|(_, report)| report.state() == State::Removed && !report.kept.is_empty());
+    let left: Vec<_> = left.filter(|(name, _)| !ledger.decisions.contains_key(*name)).collect();
+    if !left.is_empty() {
+        let objects: BTreeSet<_> = left.iter().flat_map(|(_, report)| &report.kept).map(String::as_str).collect();
+        let note = format!(
+            "left on {}: {}",
+            sample(left.iter().map(|(name, _)| name), ", "),
+            Vec::from_iter(objects).join("; ")
+        );
+        hub.events.announce(app.object_ref(&()), EventType::Normal, "Kept", &note);
+    }
 }
 
 fn slice_status(slice: &Delivery, ledger: &Ledger, now: Timestamp) -> DeliveryStatus {

@@ -6,7 +6,7 @@ use atoll_render::Manifest;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use super::{Setback, stall};
+use super::{Setback, conduct, stall};
 use crate::hub::Hub;
 
 /// The reason for sources that give the same error for as long as the Application stays as it is.
@@ -15,7 +15,9 @@ pub(super) const EMPTY: &str = "NoObjects";
 
 /// A digest of all that [`build`] reads of an Application.
 pub(super) fn inputs(app: &Application) -> Digest {
-    Digest::of(json!([app.spec.sources, app.spec.allow_empty, app.target_namespace()]).to_string().as_bytes())
+    let mut inputs = vec![json!(app.spec.sources), app.spec.allow_empty.into(), app.target_namespace().into()];
+    inputs.extend(conduct::of(app));
+    Digest::of(Value::from(inputs).to_string().as_bytes())
 }
 
 pub(super) struct Built {
@@ -43,7 +45,9 @@ pub(super) async fn build(hub: &Hub, app: &Application) -> Result<Built, Setback
         );
     }
     let (namespace, allow_empty) = (app.target_namespace().to_owned(), app.spec.allow_empty);
+    let (terms, checks) = (conduct::of(app), app.spec.health_checks.clone());
     let packing = tokio::task::spawn_blocking(move || {
+        conduct::check_expressions(&checks).map_err(|flaw| stall(INVALID, flaw))?;
         let objects =
             atoll_render::assemble(manifests, &namespace).map_err(|error| stall(INVALID, error.to_string()))?;
         if objects.is_empty() && !allow_empty {
@@ -54,7 +58,8 @@ pub(super) async fn build(hub: &Hub, app: &Application) -> Result<Built, Setback
         }
         let outline = atoll_render::outline(&objects, &namespace).map_err(|error| stall(INVALID, error.to_string()))?;
         let count = objects.len();
-        let bundle = Bundle::pack(objects).map_err(|error| stall(INVALID, format!("spec.sources: {error}")))?;
+        let bundle =
+            Bundle::pack_with(objects, terms).map_err(|error| stall(INVALID, format!("spec.sources: {error}")))?;
         Ok(Built { bundle, objects: count, outline })
     });
     packing.await?

@@ -1,0 +1,69 @@
+//! How an application's objects are to be treated. That is part of its revision, and travels in the bundle, so that an
+//! agent keeps it with the objects, and a report on a revision is also one on these terms.
+
+use atoll_api::{Application, Standing, Verdict};
+use atoll_expr::{Expression, Variable};
+use kube::ResourceExt;
+use petgraph::{algo::astar, graphmap::DiGraphMap};
+use serde_json::{Map, Value, json};
+
+use crate::{cache::Key, hub::Hub};
+
+/// What differs from the defaults, if anything does.
+pub(super) fn of(app: &Application) -> Option<Value> {
+    let spec = &app.spec;
+    let depends_on: Vec<_> = dependencies(app).map(|key| key.to_string()).collect();
+    let fields = [
+        ("adopt", spec.adopt.filter(|adopt| *adopt != Default::default()).map(|adopt| json!(adopt))),
+        ("drift", spec.drift.filter(|drift| *drift != Default::default()).map(|drift| json!(drift))),
+        ("observeOnly", spec.observe_only.then_some(json!(true))),
+        ("ignoreFields", (!spec.ignore_fields.is_empty()).then(|| json!(spec.ignore_fields))),
+        ("healthChecks", (!spec.health_checks.is_empty()).then(|| json!(spec.health_checks))),
+        ("dependsOn", (!depends_on.is_empty()).then(|| json!(depends_on))),
+    ];
+    let said: Map<_, _> = fields.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect();
+    (!said.is_empty()).then(|| said.into())
+}
+
+/// Gives the first expression that an agent could not compile.
+pub(super) fn check_expressions(checks: &[atoll_api::HealthCheck]) -> Result<(), String> {
+    for (index, check) in checks.iter().enumerate() {
+        for (field, source) in [("ready", Some(&check.ready)), ("failed", check.failed.as_ref())] {
+            let compiled = source.map(|source| Expression::compile(source, &[Variable::SELF])).transpose();
+            compiled.map_err(|error| format!("spec.healthChecks[{index}].{field}: {error}"))?;
+        }
+    }
+    Ok(())
+}
+
+/// The stall for an application that depends on itself, by however many others.
+pub(super) fn cycle(hub: &Hub, app: &Application) -> Option<Verdict> {
+    let mut keys = vec![Key::of(&app.metadata)];
+    let mut graph = DiGraphMap::<usize, ()>::new();
+    // An edge back to the application leads to a node of its own, so that the cycle is a path.
+    const BACK: usize = usize::MAX;
+    for from in 0.. {
+        let Some(key) = keys.get(from) else { break };
+        let found = hub.applications.get(key).and_then(Result::ok);
+        for next in if from == 0 { Some(app) } else { found.as_deref() }.into_iter().flat_map(dependencies) {
+            let to = keys.iter().position(|known| *known == next).unwrap_or_else(|| {
+                keys.push(next);
+                keys.len() - 1
+            });
+            graph.add_edge(from, if to == 0 { BACK } else { to }, ());
+        }
+    }
+    let (_, path) = graph.contains_node(BACK).then(|| astar(&graph, 0, |node| node == BACK, |_| 1, |_| 0))??;
+    let names: Vec<_> = path.iter().map(|node| keys.get(*node).unwrap_or(&keys[0]).to_string()).collect();
+    Some(
+        Standing::Stalled.because(
+            "DependencyCycle",
+            format!("spec.dependsOn leads in a circle: {}; take one out", names.join(" -> ")),
+        ),
+    )
+}
+
+fn dependencies(app: &Application) -> impl Iterator<Item = Key> {
+    let own = app.namespace().unwrap_or_default();
+    app.spec.depends_on.iter().map(move |other| Key::new(other.namespace.as_ref().unwrap_or(&own), &other.name))
+}

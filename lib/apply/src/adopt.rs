@@ -1,0 +1,86 @@
+//! Taking over an object that is there already.
+
+use atoll_service::sample;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{FieldsV1, ManagedFieldsEntry};
+use kube::{ResourceExt, api::DynamicObject};
+use serde_json::{Value, json};
+
+use crate::{
+    Applier, ObjectId,
+    apply::{Mode, Refusal, Request},
+    conduct::Adopt,
+    discovery::{Kind, Verb},
+    owner::{Claim, KEEPER, MANAGER_PREFIX, OWNER_ANNOTATION, Owner, is_kubectl_apply},
+};
+
+impl Applier {
+    /// How the object may be written, if at all.
+    pub(crate) async fn gain(&self, request: &Request<'_>, live: &DynamicObject) -> Result<Mode, Refusal> {
+        let Request { owner, kind, id, confirmed, conduct, .. } = request;
+        // Many applications declare the namespace that they share, and it is often there before any of them.
+        let is_common = id.is("", "Namespace");
+        let mode = match (owner.claim(&live.metadata), conduct.adopt) {
+            (Claim::Mine, _) => return Ok(Mode::Force),
+            (Claim::Other(_), _) if is_common => return Ok(Mode::Share),
+            (Claim::Other(other), _) => return Err(Refusal::Owned(other)),
+            (Claim::Nobody, Adopt::Always) => Mode::Force,
+            (Claim::Nobody, _) if *confirmed => Mode::Force,
+            (Claim::Nobody, _) if is_common => Mode::Claim,
+            (Claim::Nobody, Adopt::Never) => return Err(Refusal::Exists),
+            (Claim::Nobody, Adopt::IfIdentical) => match self.differences(request, live).await? {
+                differences if differences.is_empty() => Mode::Force,
+                differences => return Err(Refusal::Differs(sample(differences, ", "))),
+            },
+        };
+        // While whoever declared it before still owned a field, dropping that from the manifest would not remove it.
+        let is_former = |manager: &str| {
+            manager == KEEPER
+                || (!is_common && (manager.starts_with(MANAGER_PREFIX) || (!confirmed && is_kubectl_apply(manager))))
+        };
+        if live
+            .managed_fields()
+            .iter()
+            .any(|entry| entry.manager.as_deref().is_some_and(|name| is_former(name) && name != owner.manager))
+        {
+            self.bequeath(kind, id, live, owner, is_former).await?;
+            tracing::info!(owner = owner.name, object = %id, "adopted");
+        }
+        Ok(mode)
+    }
+
+    /// Makes the object the heir's, with all the fields of some managers.
+    pub(crate) async fn bequeath(
+        &self,
+        kind: &Kind,
+        id: &ObjectId,
+        live: &DynamicObject,
+        heir: &Owner,
+        is_former: impl Fn(&str) -> bool,
+    ) -> kube::Result<()> {
+        let is_inherited = |entry: &ManagedFieldsEntry| {
+            entry.subresource.is_none()
+                && entry.manager.as_deref().is_some_and(|name| name == heir.manager || is_former(name))
+        };
+        let (former, mut entries): (Vec<_>, Vec<_>) = live.managed_fields().iter().cloned().partition(is_inherited);
+        let mut all = json!({});
+        former.iter().flat_map(|entry| &entry.fields_v1).for_each(|set| unite(&mut all, &set.0));
+        entries.extend(former.into_iter().next().map(|first| ManagedFieldsEntry {
+            manager: Some(heir.manager.clone()),
+            operation: Some("Apply".to_owned()),
+            fields_v1: Some(FieldsV1(all)),
+            ..first
+        }));
+        let metadata = json!({"resourceVersion": live.resource_version(), "managedFields": entries, "annotations": {OWNER_ANNOTATION: heir.name}});
+        let request = kind.request(id, Verb::Merge(json!({"metadata": metadata})))?;
+        self.write("adopt", self.client.request::<Value>(request)).await.map(drop)
+    }
+}
+
+fn unite(all: &mut Value, set: &Value) {
+    for (key, inner) in set.as_object().into_iter().flatten() {
+        if all[key].is_null() {
+            all[key] = json!({});
+        }
+        unite(&mut all[key], inner);
+    }
+}

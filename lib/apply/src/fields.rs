@@ -1,0 +1,114 @@
+//! Fields as JSON pointers: who owns which, and where two objects differ. No value ever leaves here, as it may be secret.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
+use serde_json::Value;
+
+/// The fields of an object that one entry of its `managedFields` owns. An atomic list or map is one field.
+pub(crate) fn owned(entry: &ManagedFieldsEntry, object: &Value) -> Vec<String> {
+    let mut found = Vec::new();
+    entry.fields_v1.iter().for_each(|set| collect(&set.0, object, String::new(), &mut found));
+    found
+}
+
+fn collect(set: &Value, value: &Value, path: String, found: &mut Vec<String>) {
+    let mut members = set.as_object().into_iter().flatten().filter(|(key, _)| *key != ".").peekable();
+    if members.peek().is_none() {
+        found.extend(Some(path).filter(|path| !path.is_empty()));
+        return;
+    }
+    for (key, inner) in members {
+        let step = match key.split_once(':') {
+            Some(("f", name)) => Some((escape(name), &value[name])),
+            Some((sort, json)) => serde_json::from_str(json).ok().and_then(|wanted: Value| {
+                let is_it = |item: &Value| match (sort, wanted.as_object()) {
+                    ("k", Some(keys)) => keys.iter().all(|(key, wanted)| item[key] == *wanted),
+                    _ => *item == wanted,
+                };
+                let (index, item) = value.as_array()?.iter().enumerate().find(|(_, item)| is_it(item))?;
+                Some((index.to_string(), item))
+            }),
+            None => None,
+        };
+        if let Some((step, value)) = step {
+            collect(inner, value, format!("{path}/{step}"), found);
+        }
+    }
+}
+
+/// Whether a field is that one, or is inside it.
+pub(crate) fn is_within(field: &str, outer: &str) -> bool {
+    field.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+/// Where the two differ. What is null, empty or absent is all alike.
+pub(crate) fn differences(old: &Value, new: &Value) -> Vec<String> {
+    let mut found = Vec::new();
+    compare(old, new, String::new(), &mut |path, _, _| found.push(path));
+    found
+}
+
+/// What the old one has and the new one lacks.
+pub(crate) fn dropped(old: &Value, new: &Value) -> Vec<String> {
+    let mut found = Vec::new();
+    compare(old, new, String::new(), &mut |path, _, new| found.extend(is_blank(new).then_some(path)));
+    found
+}
+
+fn compare(old: &Value, new: &Value, path: String, differs: &mut impl FnMut(String, &Value, &Value)) {
+    match (old, new) {
+        (Value::Object(a), Value::Object(b)) => {
+            for key in a.keys().chain(b.keys().filter(|key| !a.contains_key(*key))) {
+                compare(&old[key], &new[key], format!("{path}/{}", escape(key)), differs);
+            }
+        }
+        (Value::Array(a), Value::Array(b)) => (0..a.len().max(b.len()))
+            .for_each(|index| compare(&old[index], &new[index], format!("{path}/{index}"), differs)),
+        _ if old == new || (is_blank(old) && is_blank(new)) => {}
+        _ => differs(path, old, new),
+    }
+}
+
+fn is_blank(value: &Value) -> bool {
+    value.is_null()
+        || value.as_array().is_some_and(Vec::is_empty)
+        || value.as_object().is_some_and(|map| map.is_empty())
+}
+
+/// Takes a field out of a mapping. An item of a list stays, since the others would move.
+pub(crate) fn remove(object: &mut Value, field: &str) {
+    if let Some((parent, key)) = field.rsplit_once('/')
+        && let Some(Value::Object(parent)) = object.pointer_mut(parent)
+    {
+        parent.remove(&key.replace("~1", "/").replace("~0", "~"));
+    }
+}
+
+pub(crate) fn escape(key: &str) -> String {
+    key.replace('~', "~0").replace('/', "~1")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn owned_fields_are_found_by_key_and_by_value() {
+        let object =
+            json!({"a/b": 1, "tags": ["x", "y"], "ports": [{"port": 80}, {"port": 443, "name": "tls"}], "args": ["z"]});
+        let set = json!({"f:a/b": {}, "f:args": {}, "f:tags": {".": {}, "v:\"y\"": {}}, "f:ports": {"k:{\"port\":443}": {".": {}, "f:name": {}}, "k:{\"port\":1}": {}}});
+        let mut fields = owned(&serde_json::from_value(json!({"fieldsV1": set})).unwrap(), &object);
+        fields.sort();
+        assert_eq!(fields, ["/args", "/a~1b", "/ports/1/name", "/tags/1"]);
+        assert!(is_within("/ports/1/name", "/ports") && !is_within("/ports2", "/ports"));
+    }
+
+    #[test]
+    fn only_real_differences_count() {
+        let old = json!({"same": 1, "blank": {}, "changed": "a", "env": [{"name": "A"}, {"name": "B"}]});
+        let new = json!({"same": 1, "changed": "b", "env": [{"name": "A"}], "added": 0, "none": []});
+        assert_eq!(differences(&old, &new), ["/changed", "/env/1", "/added"]);
+        assert_eq!(dropped(&old, &new), ["/env/1"]);
+    }
+}

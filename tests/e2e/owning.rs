@@ -1,0 +1,176 @@
+//! Objects that were there before, objects that change hands, and objects that outlive their application.
+
+use serde_json::{Value, json};
+
+use crate::harness::{Fleet, Plane, assert_says, manifests::*, until, until_equal};
+
+fn with_variables(names: &[&str]) -> String {
+    let variables: Vec<_> = names.iter().map(|name| json!({"name": name, "value": "1"})).collect();
+    edited(&deployment("web", "web:1"), |web| {
+        web["spec"]["template"]["spec"]["containers"][0]["env"] = variables.into()
+    })
+}
+
+fn variables(plane: &Plane, namespace: &str) -> Vec<Value> {
+    let web = plane.get("deployments", &format!("{namespace}/web"));
+    web["spec"]["template"]["spec"]["containers"][0]["env"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|variable| variable["name"].clone())
+        .collect()
+}
+
+fn claim(name: &str) -> String {
+    let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+    document(json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": name}, "spec": spec}))
+}
+
+fn service(name: &str) -> String {
+    document(
+        json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": name}, "spec": {"ports": [{"port": 80}]}}),
+    )
+}
+
+#[test]
+fn what_kubectl_installed_is_observed_and_then_adopted_with_no_pod_restarted() {
+    let fleet = Fleet::shared();
+    for (name, how) in [("client-side", "apply"), ("server-side", "apply --server-side")] {
+        let (app, fra) = (fleet.app(name, &["fra"]), fleet.on("fra"));
+        let installed = with_variables(&["A", "B"]) + &service("web") + &config_map("settings", "a");
+        fra.apply(namespace(name));
+        fra.try_kubectl(&format!("{how} -n {name} -f -"), &installed).ok();
+        fra.kubectl(&format!("rollout status -n {name} deployment/web"));
+        let versions = || fra.metadata(&["configmaps", "deployments", "services"], name, &["uid", "resourceVersion"]);
+        let pods = || fra.metadata(&["pods"], name, &["uid", "deletionTimestamp"]);
+        fra.found("configmaps", &format!("{name}/kube-root-ca.crt"));
+        let before = (versions(), pods());
+
+        let other = with_variables(&["A"]) + &service("web") + &config_map("settings", "b");
+        app.try_deploy(&(other.clone() + &config_map("new", "a")), "--observe-only").ok();
+        app.says(&["/new: it does not exist, and is not made while spec.observeOnly is true"]);
+        app.drifts(&format!("Deployment {name}/web: it differs in /spec/template/spec/containers/0/env/1"));
+        app.drifts("/settings: it differs in /data/value");
+        app.deploy(&installed);
+        app.drifts("False");
+        app.try_deploy(&installed, "--observe-only=false --adopt Never --wait")
+            .fails(1, "it exists already, and spec.adopt is Never");
+        app.delete();
+        assert_eq!((versions(), pods()), before);
+
+        app.try_deploy(&with_variables(&["A"]), "--wait")
+            .fails(1, "it exists already, and differs: /spec/template/spec/containers/0/env/1");
+        assert_eq!(versions(), before.0);
+        app.deploy(&installed);
+        assert_eq!(pods(), before.1);
+        assert_eq!(
+            fra.get("deployments", &format!("{name}/web"))["metadata"]["annotations"]["atoll.dev/owner"],
+            format!("default/{name}")
+        );
+
+        // It is now as if Atoll had made it: what is dropped goes, and what is added by hand is told of.
+        app.deploy(&other);
+        assert_eq!(variables(&fra, name), ["A"]);
+        fra.kubectl(&format!("set env -n {name} deployment/web C=1"));
+        app.drifts("kubectl has set /spec/template/spec/containers/0/env/1/name");
+        app.delete();
+    }
+}
+
+#[test]
+fn what_differs_is_adopted_only_on_request_and_a_dropped_key_leaves_a_secret() {
+    let fleet = Fleet::shared();
+    let (app, dub) = (fleet.app("forced", &["dub"]), fleet.on("dub"));
+    let secret =
+        |data| document(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "key"}, "stringData": data}));
+    dub.apply(namespace("forced"));
+    dub.try_kubectl("apply -n forced -f -", &(with_variables(&["A", "B"]) + &secret(json!({"a": "theirs"})))).ok();
+    let ours = with_variables(&["A"]) + &secret(json!({"a": "ours", "b": "ours"}));
+    app.try_deploy(&ours, "").ok();
+    app.says(&["Secret forced/key: it exists already, and differs: /data/a, /data/b. Make"]);
+    app.try_deploy(&ours, "--adopt Always --wait").ok();
+    assert_eq!(variables(&dub, "forced"), ["A"]);
+    app.deploy(&secret(json!({"a": "ours"})));
+    assert_eq!(dub.get("secrets", "forced/key")["data"], json!({"a": "b3Vycw=="}));
+    app.delete();
+}
+
+#[test]
+fn a_claim_and_a_service_change_hands_in_either_order_and_outlive_a_renaming() {
+    let fleet = Fleet::shared();
+    let ([giver, taker, renamed], iad) =
+        (["giver", "taker", "renamed-taker"].map(|name| fleet.app(name, &["iad"])), fleet.on("iad"));
+    let here = |document: String| edited(&document, |object| object["metadata"]["namespace"] = "giver".into());
+    let first = here(claim("first")) + &here(service("first"));
+    let second = here(claim("second")) + &annotated(&here(service("second")), "prune", "false");
+    let own = config_map("own", "a");
+    giver.deploy(&[&*first, &second, &own].concat());
+    let identities = || {
+        let addresses: Vec<_> =
+            iad.list("services", "giver").iter().map(|service| service["spec"]["clusterIP"].clone()).collect();
+        (iad.metadata(&["persistentvolumeclaims", "services"], "giver", &["uid", "deletionTimestamp"]), addresses)
+    };
+    let before = identities();
+
+    taker.try_deploy(&first, "--wait").fails(1, "it belongs to the application default/giver");
+    giver.deploy(&own);
+    taker.says(&["True Healthy"]);
+    let kept = [
+        "PersistentVolumeClaim giver/first (handed to default/taker)",
+        "PersistentVolumeClaim giver/second (deleting it would take what it holds along)",
+        "Service giver/first (handed to default/taker)",
+        "Service giver/second (it is annotated not to be pruned)",
+    ];
+    assert_eq!(giver.object()["status"]["kept"], json!(kept));
+    let listed = || iad.kubectl("get pvc,services -n giver -l atoll.dev/kept -o name");
+    assert_eq!(listed(), "persistentvolumeclaim/second\nservice/second\n");
+    taker.deploy(&(first.clone() + &second));
+    assert_eq!(listed(), "");
+
+    renamed.try_deploy(&(first + &second), "--wait").fails(1, "it belongs to the application default/taker");
+    taker.delete();
+    renamed.says(&["True Healthy"]);
+    giver.delete();
+    assert_eq!(identities(), before);
+    renamed.delete();
+    assert!(iad.get("services", "giver/first").is_null());
+}
+
+#[test]
+fn a_shared_namespace_the_agents_own_and_a_copy_with_the_marks_all_survive() {
+    let fleet = Fleet::shared();
+    let ([one, other], dub, hub) =
+        (["sharer-1", "sharer-2"].map(|name| fleet.app(name, &["dub"])), fleet.on("dub"), fleet.hub());
+    let agents = annotated(&namespace("atoll-agent"), "prune", "true");
+    one.deploy(&[namespace("commons"), agents, config_map("settings", "a")].concat());
+    other.deploy(&namespace("commons"));
+    dub.try_kubectl("create -n commons -f -", &claim("by-hand")).ok();
+    let original = dub.get("configmaps", "sharer-1/settings")["metadata"].clone();
+    let metadata = json!({"name": "copy", "namespace": "sharer-1", "labels": original["labels"], "annotations": original["annotations"]});
+    dub.apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}));
+    one.edit(json!({"adopt": "Never", "sources": [one.object()["spec"]["sources"][0], {"manifests": [{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "copy"}}]}]}));
+    one.says(&["ConfigMap sharer-1/copy: it exists already"]);
+
+    one.delete();
+    other.says(&["True Healthy"]);
+    until_equal(
+        || dub.get("namespaces", "commons")["metadata"]["annotations"]["atoll.dev/owner"].clone(),
+        "default/sharer-2",
+    );
+    other.delete();
+    for (plural, name) in [
+        ("namespaces", "commons"),
+        ("namespaces", "atoll-agent"),
+        ("persistentvolumeclaims", "commons/by-hand"),
+        ("configmaps", "sharer-1/copy"),
+    ] {
+        let metadata = &dub.get(plural, name)["metadata"];
+        assert!(metadata["uid"].is_string() && metadata["deletionTimestamp"].is_null(), "{name}: {metadata}");
+    }
+    let told = until(|| hub.kubectl("get events --field-selector reason=Kept"), |events| events.contains("sharer-2"));
+    assert_says(
+        &told,
+        "left on dub: Namespace atoll-agent (the agent runs in it); Namespace commons (another application uses it)",
+    );
+    assert_says(&told, "left on dub: Namespace commons (deleting it would take what it holds along)");
+}
