@@ -174,3 +174,45 @@ fn a_shared_namespace_the_agents_own_and_a_copy_with_the_marks_all_survive() {
     );
     assert_says(&told, "left on dub: Namespace commons (deleting it would take what it holds along)");
 }
+
+#[test]
+fn adopting_what_is_identical_takes_nothing_away() {
+    let fleet = Fleet::shared();
+    let (app, iad) = (fleet.app("intact", &["iad"]), fleet.on("iad"));
+    let counted = |name, replicas: Value| edited(&deployment(name, "web:1"), |web| web["spec"]["replicas"] = replicas);
+    let uncounted =
+        |name| edited(&deployment(name, "web:1"), |web| drop(web["spec"].as_object_mut().unwrap().remove("replicas")));
+    let secret =
+        |data| document(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "key"}, "stringData": data}));
+    let map = |data| edited(&config_map("settings", ""), |map| map["data"] = data);
+    app.deploy(&map(json!({"a": "1", "b": "1"})));
+    app.edit(json!({"deletionPolicy": "Orphan"}));
+    app.delete();
+    let installed = ["scaled", "ignored", "plain"].map(|name| counted(name, 3.into())).concat()
+        + &secret(json!({"a": "1", "b": "1"}));
+    iad.try_kubectl("apply -n intact -f -", &installed).ok();
+    iad.kubectl("autoscale -n intact deployment scaled --min 2 --max 9");
+
+    let lesser = [uncounted("plain"), secret(json!({"a": "1"})), map(json!({"a": "1"}))].concat();
+    app.try_deploy(&lesser, "").ok();
+    app.says(&[
+        "settings: it exists already, and differs: /data/b",
+        "plain: it exists already, and differs: /spec/replicas",
+        "key: it exists already, and differs: /data/b",
+    ]);
+    app.edit(
+        json!({"ignoreFields": [{"target": {"kind": "Deployment", "name": "ignored"}, "paths": ["/spec/replicas"]}]}),
+    );
+    app.deploy(&(uncounted("scaled") + &counted("ignored", 1.into())));
+    let counts: Vec<_> =
+        iad.list("deployments", "intact").iter().map(|live| live["spec"]["replicas"].clone()).collect();
+    assert_eq!(counts, [3, 3, 3]);
+    assert_eq!(
+        [
+            iad.get("secrets", "intact/key")["data"]["b"].clone(),
+            iad.get("configmaps", "intact/settings")["data"]["b"].clone()
+        ],
+        ["MQ==", "1"]
+    );
+    app.delete();
+}

@@ -14,14 +14,14 @@ use crate::{
 };
 
 impl Applier {
-    /// How the object may be written, if at all.
-    pub(crate) async fn gain(&self, request: &Request<'_>, live: &DynamicObject) -> Result<Mode, Refusal> {
+    /// How the object may be written, if at all. `live` is kept up to date.
+    pub(crate) async fn gain(&self, request: &Request<'_>, live: &mut DynamicObject) -> Result<Mode, Refusal> {
         let Request { owner, kind, id, confirmed, conduct, .. } = request;
         // Many applications declare the namespace that they share, and it is often there before any of them.
         let is_common = id.is("", "Namespace");
         let mode = match (owner.claim(&live.metadata), conduct.adopt) {
             (Claim::Mine, _) => return Ok(Mode::Force),
-            (Claim::Other(_), _) if is_common => return Ok(Mode::Share),
+            (Claim::Other(_), _) | (_, Adopt::Never) if is_common => return Ok(Mode::Share),
             (Claim::Other(other), _) => return Err(Refusal::Owned(other)),
             (Claim::Nobody, Adopt::Always) => Mode::Force,
             (Claim::Nobody, _) if *confirmed => Mode::Force,
@@ -42,7 +42,7 @@ impl Applier {
             .iter()
             .any(|entry| entry.manager.as_deref().is_some_and(|name| is_former(name) && name != owner.manager))
         {
-            self.bequeath(kind, id, live, owner, is_former).await?;
+            *live = self.bequeath(kind, id, live, owner, is_former).await?;
             tracing::info!(owner = owner.name, object = %id, "adopted");
         }
         Ok(mode)
@@ -56,7 +56,7 @@ impl Applier {
         live: &DynamicObject,
         heir: &Owner,
         is_former: impl Fn(&str) -> bool,
-    ) -> kube::Result<()> {
+    ) -> kube::Result<DynamicObject> {
         let is_inherited = |entry: &ManagedFieldsEntry| {
             entry.subresource.is_none()
                 && entry.manager.as_deref().is_some_and(|name| name == heir.manager || is_former(name))
@@ -72,7 +72,7 @@ impl Applier {
         }));
         let metadata = json!({"resourceVersion": live.resource_version(), "managedFields": entries, "annotations": {OWNER_ANNOTATION: heir.name}});
         let request = kind.request(id, Verb::Merge(json!({"metadata": metadata})))?;
-        self.write("adopt", self.client.request::<Value>(request)).await.map(drop)
+        self.write("adopt", self.client.request(request)).await
     }
 }
 

@@ -43,6 +43,9 @@ pub(crate) enum Refusal {
     Exists,
     #[error("something else wrote it at the same moment")]
     Raced,
+    /// The one refusal after which the write may have landed all the same.
+    #[error("{}", describe(.0))]
+    Unanswered(kube::Error),
     #[error("it cannot take this change in place: {0}")]
     Immutable(String),
     #[error("it is being replaced")]
@@ -77,12 +80,12 @@ impl Applier {
     }
 
     async fn apply_in_place(&self, request: &Request<'_>, known_mine: bool) -> Result<DynamicObject, Refusal> {
-        let live = if known_mine && !request.may_yield() { None } else { self.live(request).await? };
+        let mut live = if known_mine && !request.may_yield() { None } else { self.live(request).await? };
         let raced = |refusal| match refusal {
             Refusal::Api(kube::Error::Api(status)) if status.is_conflict() => Refusal::Raced,
             other => other,
         };
-        let mode = match &live {
+        let mode = match &mut live {
             Some(live) => self.gain(request, live).await.map_err(raced)?,
             None if known_mine => Mode::Force,
             None => Mode::Create,
@@ -98,6 +101,7 @@ impl Applier {
                     false => Err(Refusal::Differs(conflict.message.replace('\n', " "))),
                 }
             }
+            Err(error) if may_have_landed(&error) => Err(Refusal::Unanswered(error)),
             Err(error) if mode != Mode::Share => Err(raced(error.into())),
             answer => Ok(answer?),
         }
@@ -122,6 +126,11 @@ impl Applier {
     }
 }
 
+fn may_have_landed(error: &kube::Error) -> bool {
+    let kube::Error::Api(status) = error else { return true };
+    matches!(status.code, 502..=504) || status.message.starts_with("etcdserver: request timed out")
+}
+
 /// Whether all the fields in dispute were set by an application that has since let go of the object.
 fn is_only_with_atoll(conflict: &Status) -> bool {
     let causes = conflict.details.as_ref().map_or(&[][..], |details| &details.causes);
@@ -136,21 +145,12 @@ impl Refusal {
         matches!(self, Self::Api(kube::Error::Api(status)) if is_unserved(status))
     }
 
-    /// Whether the write is known not to have landed.
-    pub(crate) fn is_certain(&self) -> bool {
-        match self {
-            Self::Api(kube::Error::Api(status)) => status.code != 504 && !status.message.contains("etcdserver"),
-            Self::Api(_) => false,
-            _ => true,
-        }
-    }
-
     /// Failed where the manifest has to change; progressing where the cluster may yet come round, as when a webhook,
     /// a namespace or a service account is not there yet.
     pub(crate) fn health(&self, id: &ObjectId) -> Health {
         let error = match self {
             Self::Api(error) => error,
-            Self::BeingReplaced | Self::Raced => return Health::Progressing(self.to_string()),
+            Self::BeingReplaced | Self::Raced | Self::Unanswered(_) => return Health::Progressing(self.to_string()),
             _ => return Health::Failed(self.to_string()),
         };
         let kube::Error::Api(status) = error else { return Health::Progressing(self.to_string()) };

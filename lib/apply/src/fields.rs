@@ -74,12 +74,28 @@ fn is_blank(value: &Value) -> bool {
         || value.as_object().is_some_and(|map| map.is_empty())
 }
 
+/// Sets a field, making the mappings that lead to it; but no item of a list.
+pub(crate) fn set(object: &mut Value, field: &str, value: Value) {
+    let Some((parent, key)) = field.rsplit_once('/') else { return };
+    if object.pointer(parent).is_none() {
+        set(object, parent, serde_json::json!({}));
+    }
+    match object.pointer_mut(parent) {
+        Some(Value::Object(parent)) => drop(parent.insert(unescape(key), value)),
+        _ => object.pointer_mut(field).into_iter().for_each(|item| item.clone_from(&value)),
+    }
+}
+
+fn unescape(key: &str) -> String {
+    key.replace("~1", "/").replace("~0", "~")
+}
+
 /// Takes a field out of a mapping. An item of a list stays, since the others would move.
 pub(crate) fn remove(object: &mut Value, field: &str) {
     if let Some((parent, key)) = field.rsplit_once('/')
         && let Some(Value::Object(parent)) = object.pointer_mut(parent)
     {
-        parent.remove(&key.replace("~1", "/").replace("~0", "~"));
+        parent.remove(&unescape(key));
     }
 }
 

@@ -2,14 +2,16 @@
 
 use atoll_service::{sample, tolerate};
 use kube::{ResourceExt, api::DynamicObject};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::{
     Applier,
     apply::{Refusal, Request},
     discovery::{Verb, is_absent},
     fields,
-    owner::{KEPT, LAST_APPLIED, MANAGED_LABEL, OWNER_ANNOTATION, is_kubectl_apply},
+    manifest::fold_string_data,
+    owner::{KEPT, LAST_APPLIED, MANAGED_LABEL, MANAGER_PREFIX, OWNER_ANNOTATION, is_kubectl_apply},
+    yielding::REPLICAS,
 };
 
 impl Applier {
@@ -33,7 +35,11 @@ impl Applier {
         };
         let mut found = fields::differences(&comparable(json!(live)), &comparable(json!(after)));
         if !request.confirmed {
-            found.extend(left_by_kubectl(request, &after, &body));
+            let mut left = left_over(request, &after, &body);
+            if left.iter().any(|field| field == REPLICAS) && self.is_autoscaled(request).await? {
+                left.retain(|field| field != REPLICAS);
+            }
+            found.extend(left);
         }
         found.retain(|field| !request.conduct.ignored(request.id).any(|ignored| fields::is_within(field, ignored)));
         found.sort();
@@ -81,8 +87,11 @@ fn comparable(mut object: Value) -> Value {
     object
 }
 
-/// What `kubectl apply` declared and the manifest does not. Adopting takes those fields over, and so removes them.
-fn left_by_kubectl(request: &Request<'_>, after: &DynamicObject, body: &Value) -> Vec<String> {
+/// What `kubectl apply` or a former application declared, and the manifest does not. Adopting takes those fields over, and so removes them.
+fn left_over(request: &Request<'_>, after: &DynamicObject, body: &Value) -> Vec<String> {
+    if request.id.is("", "Namespace") {
+        return Vec::new();
+    }
     let object = json!(after);
     let entries = || after.managed_fields().iter().filter(|entry| entry.operation.as_deref() == Some("Apply"));
     let of = |is_theirs: &dyn Fn(&str) -> bool| -> Vec<_> {
@@ -92,16 +101,16 @@ fn left_by_kubectl(request: &Request<'_>, after: &DynamicObject, body: &Value) -
             .collect()
     };
     let own = of(&|manager| manager == request.owner.manager);
-    let server_side =
-        of(&is_kubectl_apply).into_iter().filter(|field| !own.iter().any(|own| fields::is_within(own, field)));
+    let server_side = of(&|manager| is_kubectl_apply(manager) || manager.starts_with(MANAGER_PREFIX))
+        .into_iter()
+        .filter(|field| !own.iter().any(|own| fields::is_within(own, field)));
     // Applied from the client's side, it owns every default too, so only its record says what it declared.
-    let recorded =
-        after.annotations().get(LAST_APPLIED).and_then(|json| serde_json::from_str(json).ok()).filter(Value::is_object);
-    let client_side =
-        recorded.map(|recorded| fields::dropped(&comparable(recorded), &comparable(body.clone()))).unwrap_or_default();
-    // A Secret's `stringData` is never stored, and an autoscaler's count is left to it.
-    server_side
-        .chain(client_side)
-        .filter(|field| object.pointer(field).is_some() && field != "/spec/replicas")
-        .collect()
+    let mut recorded =
+        after.annotations().get(LAST_APPLIED).and_then(|json| serde_json::from_str::<Map<_, _>>(json).ok());
+    recorded.iter_mut().filter(|_| request.id.is("", "Secret")).for_each(|secret| _ = fold_string_data(secret));
+    let client_side = recorded
+        .map(|recorded| fields::dropped(&comparable(recorded.into()), &comparable(body.clone())))
+        .unwrap_or_default();
+
+    server_side.chain(client_side).filter(|field| object.pointer(field).is_some()).collect()
 }

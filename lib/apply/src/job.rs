@@ -31,7 +31,11 @@ pub(crate) struct Starts(BTreeMap<ObjectId, Option<Run>>);
 
 impl Starts {
     /// The run of this spec, if it has been tried. Its outcome is brought up to date in the inventory.
-    pub(crate) fn begun(&self, id: &ObjectId, spec: &str, watch: &Watch, inventory: &mut Inventory) -> Option<Run> {
+    pub(crate) fn begun(&mut self, id: &ObjectId, spec: &str, watch: &Watch, inventory: &mut Inventory) -> Option<Run> {
+        // A start that is no longer wanted gives way to the run that it displaced, which may be this spec's.
+        if inventory.runs.get(id).is_some_and(|run| run.spec != spec) {
+            self.refused(id, inventory);
+        }
         let run = inventory.runs.get_mut(id).filter(|run| run.spec == spec && !self.0.contains_key(id))?;
         run.outcome = run.outcome_on(id, watch);
         Some(run.clone())

@@ -70,9 +70,12 @@ impl Applier {
         })
     }
 
-    /// Tells of an owner whose [`Managed`] is yet to be made, so that nothing it depends on is removed meanwhile.
+    /// Tells of an owner whose [`Managed`] is yet to be made, so that nothing it depends on or wants is removed meanwhile.
     pub fn expect(&self, owner: &str, inventory: &Inventory) {
-        self.peers.update(owner, |peer| peer.depends_on.clone_from(&inventory.depends_on));
+        self.peers.update(owner, |peer| {
+            peer.depends_on.clone_from(&inventory.depends_on);
+            peer.wishes.extend(inventory.objects.iter().filter(|_| !inventory.observe_only).cloned());
+        });
     }
 
     async fn write<T>(&self, verb: &str, request: impl Future<Output = kube::Result<T>>) -> kube::Result<T> {

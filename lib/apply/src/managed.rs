@@ -114,7 +114,7 @@ impl Managed {
         if let Some(conduct) = &self.conduct {
             (inventory.observe_only, inventory.depends_on) = (conduct.observe_only, conduct.depends_on.clone());
         }
-        self.applier.expect(&self.owner.name, inventory);
+        self.applier.peers.update(&self.owner.name, |peer| peer.depends_on.clone_from(&inventory.depends_on));
         if !inventory.observe_only {
             self.targets().for_each(|target| inventory.intend(&target.id));
         }
@@ -127,12 +127,16 @@ impl Managed {
         join_all(self.targets().map(|target| target.watch.started())).await;
         for object in &mut self.objects {
             object.waits_for = None;
-            object.recall(&self.starts, inventory);
+            object.recall(&mut self.starts, inventory);
         }
         let now = Instant::now();
         let is_due = |object: &Wanted| object.due_at().is_some_and(|at| at <= now);
         self.ensure_namespace(
-            self.objects.iter().filter(|object| is_due(object)).flat_map(|object| &object.target).collect(),
+            self.objects
+                .iter()
+                .filter(|object| is_due(object) && !object.is_only_surveyed())
+                .flat_map(|object| &object.target)
+                .collect(),
         )
         .await;
         let mut waves = BTreeMap::<_, Vec<_>>::new();
@@ -288,7 +292,6 @@ impl Managed {
         let is_declared = self.targets().any(|target| target.id.is("", "Namespace") && target.id.name == *name);
         if is_needed
             && !is_declared
-            && self.conduct.as_ref().is_some_and(|conduct| !conduct.observe_only)
             && let Err(error) = self.applier.ensure_namespace(name).await
         {
             // The objects in it fail next, and so get another try.
@@ -327,7 +330,14 @@ impl Managed {
             }
         }
         let takes = self.conduct.as_ref().is_some_and(|conduct| !conduct.observe_only);
-        self.applier.peers.update(&self.owner.name, |peer| peer.wishes = if takes { taken } else { BTreeSet::new() });
+        let is_complete = self.objects.iter().all(|object| object.target.is_some());
+        self.applier.peers.update(&self.owner.name, |peer| {
+            // Until all are located, what it wanted before may be among them.
+            if is_complete || !takes {
+                peer.wishes.clear();
+            }
+            peer.wishes.extend(taken.into_iter().filter(|_| takes));
+        });
     }
 }
 

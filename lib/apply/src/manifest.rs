@@ -116,7 +116,7 @@ fn mapping<'a>(parent: &'a mut Map<String, Value>, key: &str) -> Result<&'a mut 
 
 /// The server records who owns `stringData`, but stores only `data`: a key that was edited there would not show as
 /// drift, and one dropped here would stay.
-fn fold_string_data(secret: &mut Map<String, Value>) -> Result<(), String> {
+pub(crate) fn fold_string_data(secret: &mut Map<String, Value>) -> Result<(), String> {
     if !secret.contains_key("stringData") {
         return Ok(());
     }

@@ -113,7 +113,7 @@ impl Wanted {
     }
 
     /// Takes in what the inventory says of it, and brings a Job's run up to date there.
-    pub(crate) fn recall(&mut self, starts: &Starts, inventory: &mut Inventory) {
+    pub(crate) fn recall(&mut self, starts: &mut Starts, inventory: &mut Inventory) {
         self.run = self.job().and_then(|(Target { id, watch }, spec)| starts.begun(id, spec, watch, inventory));
         self.was_applied =
             self.target.as_ref().is_some_and(|target| inventory.applied.get(&target.id) == Some(&self.manifest.digest));
@@ -179,16 +179,20 @@ impl Wanted {
         let Some(Target { id, watch }) = &self.target else { return };
         match &answer {
             _ if self.manifest.job_spec.is_none() => {}
-            Err(refusal) if refusal.is_certain() => starts.refused(id, inventory),
+            Err(refusal) if !matches!(refusal, Refusal::Unanswered(_)) => starts.refused(id, inventory),
             answer => starts.tried(id, answer.as_ref().ok().cloned().flatten(), inventory),
         }
         if answer.is_ok() {
+            if inventory.replaced.get(id).is_some_and(|digest| *digest != self.manifest.digest) {
+                inventory.replaced.remove(id);
+            }
             inventory.applied.insert(id.clone(), self.manifest.digest.clone());
         }
         let previous = self.retry.take();
         if let Err(refusal) = answer {
             let problem = refusal.health(id);
             if matches!(refusal, Refusal::BeingReplaced) {
+                inventory.applied.remove(id);
                 inventory.replaced.insert(id.clone(), self.manifest.digest.clone());
                 // A start that was never answered was then that of the Job which has just been deleted.
                 if self.run.is_some() {
@@ -272,7 +276,7 @@ impl Wanted {
         Some((id.namespace.clone()?, watch.get(id)?.suspects?))
     }
 
-    fn is_only_surveyed(&self) -> bool {
+    pub(crate) fn is_only_surveyed(&self) -> bool {
         self.conduct.observe_only || (self.was_applied && self.conduct.drift != Drift::Correct)
     }
 

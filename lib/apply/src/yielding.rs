@@ -3,7 +3,7 @@
 use atoll_service::tolerate;
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use kube::{
-    Api,
+    Api, ResourceExt,
     api::{DynamicObject, ListParams},
     core::Status,
 };
@@ -13,9 +13,10 @@ use crate::{
     Applier,
     apply::{Refusal, Request},
     fields,
+    owner::KEEPER,
 };
 
-const REPLICAS: &str = "/spec/replicas";
+pub(crate) const REPLICAS: &str = "/spec/replicas";
 
 impl Request<'_> {
     /// Whether what is sent can depend on the live object.
@@ -31,26 +32,31 @@ impl Applier {
         let mut body = manifest.body(id, Some(owner), *uid).map_err(Refusal::Malformed)?;
         let Some(live) = live.filter(|_| request.may_yield()) else { return Ok(body) };
         let object = json!(live);
-        let others = live
-            .metadata
-            .managed_fields
-            .iter()
-            .flatten()
-            .filter(|entry| entry.manager.as_ref() != Some(&owner.manager));
-        let theirs: Vec<_> = others.flat_map(|entry| fields::owned(entry, &object)).collect();
+        let owned = |is_own: bool| -> Vec<_> {
+            let entries = live.managed_fields().iter().filter(|entry| entry.manager.as_deref() != Some(KEEPER));
+            let entries = entries.filter(|entry| (entry.manager.as_ref() == Some(&owner.manager)) == is_own);
+            entries.flat_map(|entry| fields::owned(entry, &object)).collect()
+        };
+        let (own, theirs) = (owned(true), owned(false));
         for ignored in conduct.ignored(id) {
-            let is_theirs =
-                theirs.iter().any(|field| fields::is_within(field, ignored) || fields::is_within(ignored, field));
-            match object.pointer(ignored) {
-                Some(value) if is_theirs => {
-                    body.pointer_mut(ignored).into_iter().for_each(|field| field.clone_from(value));
-                    // Left out, their next change of it is no news. But a part of a list that is left out is deleted.
-                    if theirs.iter().any(|field| field == ignored) {
-                        fields::remove(&mut body, ignored);
-                    }
+            if request.was_applied && object.pointer(ignored).is_none() {
+                fields::remove(&mut body, ignored);
+            }
+            for field in own.iter().chain(&theirs) {
+                // A part of an atomic list is owned with all of it.
+                let part = if fields::is_within(ignored, field) { ignored } else { field };
+                let value = object
+                    .pointer(part)
+                    .filter(|value| fields::is_within(part, ignored) && body.pointer(part) != Some(value));
+                let Some(value) = value else { continue };
+                // Letting go of what only the owner has would delete it.
+                if own.contains(field) || body.pointer(part).is_some() {
+                    fields::set(&mut body, part, value.clone());
                 }
-                None if request.was_applied => fields::remove(&mut body, ignored),
-                _ => {}
+                // Left out, their next change of it is no news.
+                if part == field && theirs.contains(field) {
+                    fields::remove(&mut body, part);
+                }
             }
         }
         // An autoscaler stands aside at zero, so going to zero and back is for the manifest to say.
@@ -70,7 +76,7 @@ impl Applier {
         Ok(body)
     }
 
-    async fn is_autoscaled(&self, Request { id, .. }: &Request<'_>) -> kube::Result<bool> {
+    pub(crate) async fn is_autoscaled(&self, Request { id, .. }: &Request<'_>) -> kube::Result<bool> {
         let Some(namespace) = &id.namespace else { return Ok(false) };
         let listed = Api::<HorizontalPodAutoscaler>::namespaced(self.client.clone(), namespace)
             .list(&ListParams::default())
