@@ -19,16 +19,11 @@ pub(crate) fn many_applications(table: &mut Table) {
     let what = "1,000 applications, each on 100 of 1,000 clusters";
     let fleet = programs::fleet(HUB_ONLY, &[]);
     let agents = fleet.crowd("cluster", 1000, &as_shipped());
-    let (policy, effort) = (json!({"match": {"all": true}, "clusters": 100}), Effort::so_far(&fleet));
-    let placing = timed(|| fleet.applications("app", 1000, policy, |name| small_service(name, name, 1)));
+    let policy = json!({"match": {"all": true}, "clusters": 100});
+    set_up(table, &fleet, &format!("{what}: all made and ready"), || {
+        fleet.applications("app", 1000, policy, |name| small_service(name, name, 1))
+    });
     assert_eq!(agents.iter().map(|agent| agent.load().0).sum::<usize>(), 100_000);
-    table.add(
-        &format!("{what}: all made and ready"),
-        placing.as_secs_f64(),
-        Unit::Seconds,
-        None,
-        effort.spent(&fleet, 1.0),
-    );
     let (_, memory) = rest_and_restart(table, &fleet, &agents, what, Some(30.0));
     table.add(&format!("{what}: hub's peak memory"), memory, Unit::Mebibytes, Some(512.0), "");
     let size = fs::metadata(fleet.path("state/etcd/member/snap/db")).unwrap().len() as f64 / 1e6;
@@ -44,6 +39,12 @@ pub(crate) fn many_clusters(table: &mut Table) {
     }
 }
 
+/// Adds the row for setting a fleet up, which has no target.
+fn set_up(table: &mut Table, fleet: &Fleet, measure: &str, work: impl FnOnce()) {
+    let effort = Effort::so_far(fleet);
+    table.add(measure, timed(work).as_secs_f64(), Unit::Seconds, None, effort.spent(fleet, 1.0));
+}
+
 fn as_shipped() -> Profile {
     Profile { max_reconnect_delay: Duration::from_secs(30), ..Profile::default() }
 }
@@ -51,24 +52,13 @@ fn as_shipped() -> Profile {
 /// Gives the times of a change and of a restart, and the hub's memory.
 fn on_all(table: &mut Table, count: usize, what: &str) -> [f64; 3] {
     let fleet = programs::fleet(HUB_ONLY, &[]);
-    let (hub, mut agents, effort) = (fleet.hub(), Vec::new(), Effort::so_far(&fleet));
-    let joining = timed(|| agents = fleet.crowd("cluster", count, &as_shipped()));
-    table.add(
-        &format!("{what}: all join at once"),
-        joining.as_secs_f64(),
-        Unit::Seconds,
-        None,
-        effort.spent(&fleet, 1.0),
-    );
-    let (policy, effort) = (json!({"match": {"all": true}}), Effort::so_far(&fleet));
-    let placing = timed(|| fleet.applications("app", 20, policy, |name| small_service(name, name, 1)));
-    table.add(
-        &format!("{what}: all made and ready"),
-        placing.as_secs_f64(),
-        Unit::Seconds,
-        None,
-        effort.spent(&fleet, 1.0),
-    );
+    let (hub, mut agents, policy) = (fleet.hub(), Vec::new(), json!({"match": {"all": true}}));
+    set_up(table, &fleet, &format!("{what}: all join at once"), || {
+        agents = fleet.crowd("cluster", count, &as_shipped())
+    });
+    set_up(table, &fleet, &format!("{what}: all made and ready"), || {
+        fleet.applications("app", 20, policy, |name| small_service(name, name, 1))
+    });
 
     let (lookout, before) = (fleet.watch_applications(), hub.writes_when_quiet(Duration::from_secs(3)));
     let effort = Effort::so_far(&fleet);

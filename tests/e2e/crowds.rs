@@ -25,11 +25,9 @@ fn two_thousand_failing_clusters_keep_statuses_small_and_come_back_from_a_restar
     let (before, series) = (hub.writes(), series_of(&fleet));
     // The API server stores each of these as six bytes.
     let fault = Some(format!("the webhook said {}", "<".repeat(2000)));
-    let agents = fleet.crowd(
-        "edge",
-        CLUSTERS,
-        &Profile { fault, max_reconnect_delay: Duration::from_secs(8), ..Profile::default() },
-    );
+    let threads = tokio::runtime::Runtime::new().unwrap();
+    let (runtime, max_reconnect_delay) = (threads.handle().clone(), Duration::from_secs(8));
+    let agents = fleet.crowd("edge", CLUSTERS, &Profile { fault, runtime, max_reconnect_delay, ..Profile::default() });
     let joining = hub.writes_when_quiet(QUIET).since(&before);
     assert_eq!(joining.of(" clusters"), 2 * CLUSTERS as u64, "{joining}");
     assert!(
@@ -85,6 +83,8 @@ fn a_storm_of_silence_moves_nothing_and_one_lost_cluster_moves_all_within_capaci
     let eggs = Eggs::in_one_basket(&fleet, 100, 5);
     eggs.home.stop();
     fleet.watch_applications().until(|seen| seen.values().filter(|app| *app == "1 True 1").count() == 100);
+    let log = fleet.log("hub");
+    eprintln!("{}", log.lines().filter(|line| line.contains("disconnected")).collect::<Vec<_>>().join("\n"));
     eggs.assert_each_moved_once_and_within_capacity();
 }
 

@@ -40,10 +40,13 @@ fn with_the_hub_stopped_a_restarted_agent_brings_a_deleted_deployment_back() {
 
     until_equal(|| fleet.probe("fra", "readyz").0, 200);
     assert_eq!(fleet.metric("fra", "atoll_agent_connected"), 0.0);
-    let log = fleet.log("fra-agent");
-    let line: Value =
-        serde_json::from_str(log.lines().rfind(|line| line.contains("repairing drift")).unwrap()).unwrap();
-    assert_eq!(line["object"], "ConfigMap alone/noise-1");
+    let last_repair = || {
+        let log = fleet.log("fra-agent");
+        log.lines()
+            .rfind(|line| line.contains("repaired drift"))
+            .and_then(|line| serde_json::from_str::<Value>(line).ok())
+    };
+    until(last_repair, |line| line.as_ref().is_some_and(|line| line["object"] == "ConfigMap alone/noise-1"));
     fleet.sandbox("start hub");
     app.delete();
 }

@@ -57,6 +57,7 @@ fn an_orphaned_application_keeps_running_unmanaged_and_can_be_taken_back() {
     assert_eq!(uids(), before);
     assert!(fra.get("deployments", "orphan/web")["metadata"]["labels"]["atoll.dev/managed"].is_null());
 
+    app.deploy(&web("a"));
     app.deploy(&web("b"));
     assert_eq!((uids(), app.value(&fra, "settings")), (before, json!("b")));
 

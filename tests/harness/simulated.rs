@@ -13,7 +13,7 @@ use atoll_proto::{
     wire::{AppKey, Facts, Run, State, Topology},
 };
 use serde_json::Value;
-use tokio::{sync::watch, task::AbortHandle};
+use tokio::{runtime::Handle, sync::watch, task::AbortHandle};
 
 use super::{RUNTIME, until};
 
@@ -26,6 +26,8 @@ pub(crate) struct Profile {
     /// Why every object fails there. Otherwise each is ready at once.
     pub(crate) fault: Option<String>,
     pub(crate) max_reconnect_delay: Duration,
+    /// A crowd that keeps its threads busy needs its own, or other agents would seem to fall silent.
+    pub(crate) runtime: Handle,
 }
 
 impl Default for Profile {
@@ -36,6 +38,7 @@ impl Default for Profile {
             cpu_millis: 1_000_000,
             fault: None,
             max_reconnect_delay: Duration::from_secs(1),
+            runtime: RUNTIME.handle().clone(),
         }
     }
 }
@@ -78,9 +81,9 @@ impl SimulatedAgent {
     }
 
     fn link(site: Arc<Memory>) -> Self {
-        let Profile { name, max_reconnect_delay, .. } = site.profile.clone();
+        let Profile { name, max_reconnect_delay, runtime, .. } = site.profile.clone();
         let link = Link::new(site.clone(), Settings { cluster_name: name, max_reconnect_delay });
-        Self { site, joined: link.joined(), link: RUNTIME.spawn(link.run()).abort_handle() }
+        Self { site, joined: link.joined(), link: runtime.spawn(link.run()).abort_handle() }
     }
 
     /// Ends its link. The cluster keeps what it has.
