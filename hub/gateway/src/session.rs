@@ -3,8 +3,14 @@
 use std::sync::{Arc, LazyLock};
 
 use atoll_proto::wire::{self, AgentMessage, HubMessage, Order};
-use atoll_service::metrics::{self, IntGauge};
-use tokio::{sync::mpsc, time::timeout};
+use atoll_service::{
+    metrics::{self, IntGauge},
+    next_beat,
+};
+use tokio::{
+    sync::mpsc,
+    time::{timeout, timeout_at},
+};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Status, Streaming};
 
@@ -85,7 +91,7 @@ impl<R: Registry> Session<R> {
             };
             let mut unsent = match pace {
                 Some(_) => Default::default(),
-                None => timeout(atoll_service::jitter(self.pace.heartbeat), next()).await.unwrap_or_default(),
+                None => timeout_at(next_beat(self.pace.heartbeat), next()).await.unwrap_or_default(),
             }
             .into_iter();
             if let Err(refusal) = self.registry.recognise(&self.peer) {

@@ -1,6 +1,8 @@
 //! Delays between attempts.
 
-use std::time::Duration;
+use std::{sync::LazyLock, time::Duration};
+
+use tokio::time::Instant;
 
 /// A delay that doubles up to a ceiling. Each is drawn from the upper half of its span, so that a fleet that
 /// lost the hub at one moment does not come back at one moment.
@@ -31,9 +33,13 @@ impl Backoff {
     }
 }
 
-/// Up to a tenth less, so that streams which began at one moment do not all speak at one moment for ever.
-pub fn jitter(period: Duration) -> Duration {
-    period.mul_f64(rand::random_range(0.9..=1.0))
+/// When a quiet stream speaks next. It is up to an eighth early, so that streams which began at one moment do not all
+/// speak at one moment for ever. And it falls on one of a few instants, since waking a thread costs as much as speaking.
+pub fn next_beat(period: Duration) -> Instant {
+    static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
+    let due = ORIGIN.elapsed() + period.mul_f64(rand::random_range(0.9..=1.0));
+    let past_tick = due.as_nanos().checked_rem((period / 40).as_nanos()).unwrap_or(0);
+    *ORIGIN + due.saturating_sub(Duration::from_nanos_u128(past_tick))
 }
 
 #[cfg(test)]
@@ -41,6 +47,14 @@ mod tests {
     use std::collections::BTreeSet;
 
     use super::*;
+
+    #[test]
+    fn beats_are_spread_over_a_few_instants_and_never_late() {
+        let (period, start) = (Duration::from_secs(40_000), Instant::now());
+        let beats: BTreeSet<_> = (0..1000).map(|_| next_beat(period)).collect();
+        assert!((4..=5).contains(&beats.len()), "{beats:?}");
+        assert!(beats.iter().all(|beat| (start + period * 7 / 8..=Instant::now() + period).contains(beat)));
+    }
 
     #[test]
     fn delays_grow_to_the_ceiling_and_differ() {

@@ -1,6 +1,6 @@
 //! Clients for Kubernetes API servers.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use kube::{Client, Config, client::ClientBuilder, core::Status};
 use tower::timeout::TimeoutLayer;
@@ -12,8 +12,7 @@ const SILENT_AFTER: Duration = Duration::from_secs(310);
 
 /// A client none of whose calls can wait for ever.
 pub fn connect(mut config: Config) -> Result<Client, kube::Error> {
-    // kube takes the process's provider. An error means that it is installed already.
-    Arc::unwrap_or_clone(crate::tls::provider()).install_default().ok();
+    crate::tls::install_provider();
     config.read_timeout = Some(SILENT_AFTER);
     Ok(ClientBuilder::try_from(config)?.with_layer(&TimeoutLayer::new(ANSWER_WITHIN)).build())
 }

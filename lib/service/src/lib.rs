@@ -10,8 +10,9 @@ mod process;
 mod throttle;
 pub mod tls;
 mod watch;
+mod yaml;
 
-pub use backoff::{Backoff, jitter};
+pub use backoff::{Backoff, next_beat};
 pub use client::{connect, tolerate};
 pub use inbox::Inbox;
 pub use message::{clip, counted, describe, sample};
@@ -19,3 +20,4 @@ pub use probes::Readiness;
 pub use process::{ServiceOptions, interrupted, positive_duration};
 pub use throttle::Throttle;
 pub use watch::{Change, Watermark, follow};
+pub use yaml::escape_for_yaml;

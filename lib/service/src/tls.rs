@@ -64,6 +64,11 @@ pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(CryptoProvider { kx_groups, ..ring::default_provider() })
 }
 
+/// For the libraries that take the process's provider. It may be called again.
+pub fn install_provider() {
+    Arc::unwrap_or_clone(provider()).install_default().ok();
+}
+
 fn roots(authority: &[u8]) -> Result<RootCertStore, rustls::Error> {
     let mut roots = RootCertStore::empty();
     roots.add(CertificateDer::from(authority))?;
