@@ -1441,6 +1441,7 @@ spec:
                       required:
                       - kind
                       type: object
+                      x-kubernetes-preserve-unknown-fields: true
                   required:
                   - ready
                   - target
@@ -1488,6 +1489,7 @@ spec:
                       required:
                       - kind
                       type: object
+                      x-kubernetes-preserve-unknown-fields: true
                   required:
                   - paths
                   - target
@@ -1505,6 +1507,234 @@ spec:
               observeOnly:
                 description: Write nothing to the objects, and report how they differ.
                 type: boolean
+              overrides:
+                description: How the objects differ from cluster to cluster. They are applied in order.
+                items:
+                  description: >-
+                    One change, on some clusters. In what it sets, `${…}` is a CEL expression over
+                    `cluster`.
+                  properties:
+                    helmValues:
+                      description: Values for a chart, which win over its source's.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    images:
+                      description: Other images for containers.
+                      items:
+                        properties:
+                          digest:
+                            description: Its new digest.
+                            maxLength: 4096
+                            minLength: 1
+                            nullable: true
+                            type: string
+                          name:
+                            description: >-
+                              An image as the sources write it, without its tag. Ending in /*, it is every
+                              image that begins so.
+                            maxLength: 1024
+                            minLength: 1
+                            type: string
+                          newName:
+                            description: >-
+                              Its new name; or, for a name that ends in /*, the new beginning, which ends so
+                              too.
+                            maxLength: 4096
+                            minLength: 1
+                            nullable: true
+                            type: string
+                          newTag:
+                            description: Its new tag. A digest that it had is dropped.
+                            maxLength: 4096
+                            minLength: 1
+                            nullable: true
+                            type: string
+                        required:
+                        - name
+                        type: object
+                      maxItems: 1024
+                      minItems: 1
+                      nullable: true
+                      type: array
+                    jsonPatch:
+                      description: A JSON patch (RFC 6902).
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      maxItems: 1024
+                      minItems: 1
+                      nullable: true
+                      type: array
+                    match:
+                      description: The clusters that get it.
+                      properties:
+                        all:
+                          description: Every cluster. It stands alone.
+                          nullable: true
+                          type: boolean
+                        expression:
+                          description: |-
+                            Clusters for which this CEL expression is true. It sees `cluster.name`, `.provider`, `.region`, `.zones`, `.labels`,
+                            `.vars` and `.kubernetesVersion`.
+                          maxLength: 4096
+                          minLength: 1
+                          nullable: true
+                          type: string
+                        labels:
+                          description: Clusters whose labels this selects.
+                          nullable: true
+                          properties:
+                            matchExpressions:
+                              description: Requirements that must all hold.
+                              items:
+                                description: A requirement on one label.
+                                properties:
+                                  key:
+                                    description: The label's key.
+                                    maxLength: 317
+                                    minLength: 1
+                                    type: string
+                                  operator:
+                                    description: In and NotIn take `values`; Exists and DoesNotExist take none.
+                                    enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                    type: string
+                                  values:
+                                    description: The values to compare with.
+                                    items:
+                                      maxLength: 63
+                                      type: string
+                                    maxItems: 4096
+                                    minItems: 1
+                                    nullable: true
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              maxItems: 256
+                              minItems: 1
+                              nullable: true
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: Labels that a cluster must have, with these values.
+                              maxProperties: 256
+                              minProperties: 1
+                              nullable: true
+                              type: object
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-validations:
+                          - message: give matchLabels or matchExpressions
+                            rule: has(self.matchLabels) || has(self.matchExpressions)
+                        names:
+                          description: Clusters with one of these names.
+                          items:
+                            maxLength: 63
+                            minLength: 1
+                            type: string
+                          maxItems: 20000
+                          minItems: 1
+                          nullable: true
+                          type: array
+                        providers:
+                          description: Clusters whose `spec.provider` is one of these.
+                          items:
+                            maxLength: 63
+                            minLength: 1
+                            type: string
+                          maxItems: 256
+                          minItems: 1
+                          nullable: true
+                          type: array
+                        regions:
+                          description: Clusters whose `spec.region` is one of these.
+                          items:
+                            maxLength: 63
+                            minLength: 1
+                            type: string
+                          maxItems: 1024
+                          minItems: 1
+                          nullable: true
+                          type: array
+                        zones:
+                          description: Clusters with one of these in `spec.zones`.
+                          items:
+                            maxLength: 63
+                            minLength: 1
+                            type: string
+                          maxItems: 4096
+                          minItems: 1
+                          nullable: true
+                          type: array
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-validations:
+                      - message: "give at least one of names, providers, regions, zones, labels and expression; or `all: true`, alone"
+                        rule: >-
+                          has(self.all) != (has(self.names) || has(self.providers) || has(self.regions)
+                          || has(self.zones) || has(self.labels) || has(self.expression))
+                      - message: "`all` can only be true"
+                        rule: "!has(self.all) || self.all"
+                    merge:
+                      description: "A JSON merge patch (RFC 7386): mappings are merged, a list is replaced whole, and null removes a key."
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    remove:
+                      description: Leave the objects out.
+                      type: boolean
+                    source:
+                      description: >-
+                        The name of the source that gets `helmValues`. It is needed only if several are
+                        charts.
+                      maxLength: 63
+                      minLength: 1
+                      nullable: true
+                      type: string
+                    target:
+                      description: >-
+                        The objects that it changes, as the sources name them. `images` may do without,
+                        and then looks in all.
+                      nullable: true
+                      properties:
+                        group:
+                          description: The API group, such as apps. It is needed only if several have the kind.
+                          maxLength: 253
+                          nullable: true
+                          type: string
+                        kind:
+                          description: Such as Deployment.
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                        name:
+                          description: The object's name.
+                          maxLength: 253
+                          minLength: 1
+                          nullable: true
+                          type: string
+                        namespace:
+                          description: The namespace on the clusters.
+                          maxLength: 63
+                          minLength: 1
+                          nullable: true
+                          type: string
+                      required:
+                      - kind
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  required:
+                  - match
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                maxItems: 1024
+                type: array
               placement:
                 description: A policy's spec, written here instead.
                 nullable: true
@@ -2163,6 +2393,16 @@ spec:
                 minLength: 1
                 nullable: true
                 type: string
+              pollInterval:
+                description: >-
+                  How often Git, charts, OCI tags and `valuesFrom` are looked at for changes.
+                  Left out, the hub's setting counts.
+                maxLength: 32
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: give a duration of at least 1s
+                  rule: duration(self) >= duration('1s')
               replicas:
                 description: >-
                   The workload's replicas over the whole fleet. Left out, each cluster runs what
@@ -2171,11 +2411,307 @@ spec:
                 minimum: 0.0
                 nullable: true
                 type: integer
+              secrets:
+                description: >-
+                  Secrets of this namespace to copy to the application's clusters, and to renew
+                  there when they change.
+                items:
+                  description: >-
+                    A Secret to copy. In `name`, `as` and `namespace`, `${…}` is a CEL expression
+                    over `cluster`.
+                  properties:
+                    as:
+                      description: The copy's name. Left out, it is the same.
+                      maxLength: 4096
+                      minLength: 1
+                      nullable: true
+                      type: string
+                    match:
+                      description: Those of the application's clusters that get it. Left out, all do.
+                      nullable: true
+                      properties:
+                        all:
+                          description: Every cluster. It stands alone.
+                          nullable: true
+                          type: boolean
+                        expression:
+                          description: |-
+                            Clusters for which this CEL expression is true. It sees `cluster.name`, `.provider`, `.region`, `.zones`, `.labels`,
+                            `.vars` and `.kubernetesVersion`.
+                          maxLength: 4096
+                          minLength: 1
+                          nullable: true
+                          type: string
+                        labels:
+                          description: Clusters whose labels this selects.
+                          nullable: true
+                          properties:
+                            matchExpressions:
+                              description: Requirements that must all hold.
+                              items:
+                                description: A requirement on one label.
+                                properties:
+                                  key:
+                                    description: The label's key.
+                                    maxLength: 317
+                                    minLength: 1
+                                    type: string
+                                  operator:
+                                    description: In and NotIn take `values`; Exists and DoesNotExist take none.
+                                    enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                    type: string
+                                  values:
+                                    description: The values to compare with.
+                                    items:
+                                      maxLength: 63
+                                      type: string
+                                    maxItems: 4096
+                                    minItems: 1
+                                    nullable: true
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              maxItems: 256
+                              minItems: 1
+                              nullable: true
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: Labels that a cluster must have, with these values.
+                              maxProperties: 256
+                              minProperties: 1
+                              nullable: true
+                              type: object
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-validations:
+                          - message: give matchLabels or matchExpressions
+                            rule: has(self.matchLabels) || has(self.matchExpressions)
+                        names:
+                          description: Clusters with one of these names.
+                          items:
+                            maxLength: 63
+                            minLength: 1
+                            type: string
+                          maxItems: 20000
+                          minItems: 1
+                          nullable: true
+                          type: array
+                        providers:
+                          description: Clusters whose `spec.provider` is one of these.
+                          items:
+                            maxLength: 63
+                            minLength: 1
+                            type: string
+                          maxItems: 256
+                          minItems: 1
+                          nullable: true
+                          type: array
+                        regions:
+                          description: Clusters whose `spec.region` is one of these.
+                          items:
+                            maxLength: 63
+                            minLength: 1
+                            type: string
+                          maxItems: 1024
+                          minItems: 1
+                          nullable: true
+                          type: array
+                        zones:
+                          description: Clusters with one of these in `spec.zones`.
+                          items:
+                            maxLength: 63
+                            minLength: 1
+                            type: string
+                          maxItems: 4096
+                          minItems: 1
+                          nullable: true
+                          type: array
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-validations:
+                      - message: "give at least one of names, providers, regions, zones, labels and expression; or `all: true`, alone"
+                        rule: >-
+                          has(self.all) != (has(self.names) || has(self.providers) || has(self.regions)
+                          || has(self.zones) || has(self.labels) || has(self.expression))
+                      - message: "`all` can only be true"
+                        rule: "!has(self.all) || self.all"
+                    name:
+                      description: A Secret in this namespace that has the label atoll.dev/deliver=true.
+                      maxLength: 4096
+                      minLength: 1
+                      type: string
+                    namespace:
+                      description: The copy's namespace. Left out, it is the target namespace.
+                      maxLength: 4096
+                      minLength: 1
+                      nullable: true
+                      type: string
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                maxItems: 256
+                type: array
               sources:
                 description: Where the objects come from. They are joined in order.
                 items:
                   description: One source of objects.
                   properties:
+                    git:
+                      description: Manifests, a kustomization or a chart in a Git repository.
+                      nullable: true
+                      properties:
+                        path:
+                          description: A folder or a file in the repository. Left out, it is the root.
+                          maxLength: 4096
+                          nullable: true
+                          type: string
+                        ref:
+                          description: A branch, a tag, or a commit's whole hash. Left out, it is the default branch.
+                          maxLength: 1024
+                          minLength: 1
+                          nullable: true
+                          type: string
+                        secretRef:
+                          description: >-
+                            A Secret with `username` and `password`, or with `identity` and `known_hosts`;
+                            and `ca.crt` for a private CA.
+                          nullable: true
+                          properties:
+                            name:
+                              description: The name of a Secret in this namespace.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        url:
+                          description: An https://, http:// or ssh:// address, or USER@HOST:PATH.
+                          maxLength: 2048
+                          minLength: 1
+                          type: string
+                      required:
+                      - url
+                      type: object
+                    helm:
+                      description: >-
+                        With `repo`, a chart in a repository or a registry. Beside `git`, `oci` or
+                        `upload`, the settings of the chart there.
+                      nullable: true
+                      properties:
+                        chart:
+                          description: The chart's name there.
+                          maxLength: 253
+                          minLength: 1
+                          nullable: true
+                          type: string
+                        plainHttp:
+                          description: "For oci://: use no TLS. Left out, it is true only for a registry on loopback with no `ca.crt`."
+                          nullable: true
+                          type: boolean
+                        releaseName:
+                          description: Left out, the release is named after the Application.
+                          maxLength: 53
+                          nullable: true
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
+                        repo:
+                          description: A chart repository at https:// or http://, or a registry's folder at oci://.
+                          maxLength: 2048
+                          minLength: 1
+                          nullable: true
+                          type: string
+                        secretRef:
+                          description: >-
+                            A Secret with `username` and `password`, or with `.dockerconfigjson`; and
+                            `ca.crt` for a private CA.
+                          nullable: true
+                          properties:
+                            name:
+                              description: The name of a Secret in this namespace.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        values:
+                          description: Values, written out.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        valuesFiles:
+                          description: >-
+                            Files of values in the chart, such as values-prod.yaml. Later ones win, and
+                            then `valuesFrom` and `values` do.
+                          items:
+                            maxLength: 4096
+                            minLength: 1
+                            type: string
+                          maxItems: 256
+                          type: array
+                        valuesFrom:
+                          description: >-
+                            Values in ConfigMaps and Secrets of this namespace. Later ones win, and then
+                            `values` do.
+                          items:
+                            properties:
+                              kind:
+                                description: A Secret needs the label atoll.dev/deliver=true.
+                                enum:
+                                - ConfigMap
+                                - Secret
+                                type: string
+                              name:
+                                description: Its name.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                type: string
+                              targetPath:
+                                description: >-
+                                  The one value that the key's text becomes, such as auth.password. Left out, the
+                                  text is YAML.
+                                maxLength: 256
+                                minLength: 1
+                                nullable: true
+                                type: string
+                              valuesKey:
+                                description: The key to read. Left out, it is values.yaml.
+                                maxLength: 253
+                                minLength: 1
+                                nullable: true
+                                type: string
+                            required:
+                            - kind
+                            - name
+                            type: object
+                          maxItems: 256
+                          type: array
+                        version:
+                          description: >-
+                            A version, or a range such as 1.x, whose newest is followed. Left out, it is
+                            the newest of all.
+                          maxLength: 256
+                          minLength: 1
+                          nullable: true
+                          type: string
+                      type: object
+                      x-kubernetes-validations:
+                      - message: repo and chart go together
+                        rule: has(self.repo) == has(self.chart)
+                      - message: version, secretRef and plainHttp need repo
+                        rule: >-
+                          has(self.repo) || !(has(self.version) || has(self.secretRef) ||
+                          has(self.plainHttp))
                     manifests:
                       description: Objects, written out. The hub does not interpret them.
                       items:
@@ -2184,8 +2720,66 @@ spec:
                       maxItems: 10000
                       nullable: true
                       type: array
+                    name:
+                      description: What overrides and messages call it.
+                      maxLength: 63
+                      minLength: 1
+                      nullable: true
+                      type: string
+                    oci:
+                      description: The same in an OCI artifact.
+                      nullable: true
+                      properties:
+                        digest:
+                          description: The digest of the artifact's manifest.
+                          maxLength: 135
+                          minLength: 1
+                          nullable: true
+                          type: string
+                        path:
+                          description: A folder or a file in the artifact. Left out, it is the root.
+                          maxLength: 4096
+                          nullable: true
+                          type: string
+                        plainHttp:
+                          description: >-
+                            Use no TLS. Left out, it is true only for a registry on loopback with no
+                            `ca.crt`.
+                          nullable: true
+                          type: boolean
+                        secretRef:
+                          description: >-
+                            A Secret with `username` and `password`, or with `.dockerconfigjson`; and
+                            `ca.crt` for a private CA.
+                          nullable: true
+                          properties:
+                            name:
+                              description: The name of a Secret in this namespace.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        tag:
+                          description: A tag, which is followed when it moves.
+                          maxLength: 128
+                          minLength: 1
+                          nullable: true
+                          type: string
+                        url:
+                          description: As in oci://registry.example.com/team/shop.
+                          maxLength: 2048
+                          minLength: 1
+                          type: string
+                      required:
+                      - url
+                      type: object
+                      x-kubernetes-validations:
+                      - message: give exactly one of tag and digest
+                        rule: has(self.tag) != has(self.digest)
                     upload:
-                      description: Objects that `atoll deploy` stored in this namespace.
+                      description: Objects or a chart that `atoll deploy` stored in this namespace.
                       nullable: true
                       properties:
                         digest:
@@ -2198,8 +2792,10 @@ spec:
                       type: object
                   type: object
                   x-kubernetes-validations:
-                  - message: give exactly one of manifests and upload
-                    rule: has(self.manifests) != has(self.upload)
+                  - message: give exactly one of manifests, upload, git, oci and helm.repo
+                    rule: "[has(self.manifests), has(self.upload), has(self.git), has(self.oci), has(self.helm) && has(self.helm.repo)].exists_one(given, given)"
+                  - message: helm does not go with manifests
+                    rule: "!(has(self.manifests) && has(self.helm))"
                 maxItems: 256
                 type: array
               suspend:
@@ -2372,11 +2968,46 @@ spec:
                   type: object
                 maxItems: 100
                 type: array
+              refreshed:
+                description: >-
+                  The value of the annotation `atoll.dev/refresh` for which the sources were last
+                  read.
+                nullable: true
+                type: string
               revision:
                 description: The number of the newest Revision.
                 format: int64
                 nullable: true
                 type: integer
+              sources:
+                description: The commits, versions and digests that the sources were last read at.
+                items:
+                  description: What one source was fetched at.
+                  properties:
+                    commit:
+                      description: Of Git, the commit.
+                      maxLength: 64
+                      nullable: true
+                      type: string
+                    digest:
+                      description: Of an artifact, its manifest's digest; of such a chart, its archive's.
+                      maxLength: 135
+                      nullable: true
+                      type: string
+                    url:
+                      description: The repository, the chart or the artifact.
+                      maxLength: 4096
+                      type: string
+                    version:
+                      description: Of a chart in a repository or a registry, its version.
+                      maxLength: 256
+                      nullable: true
+                      type: string
+                  required:
+                  - url
+                  type: object
+                maxItems: 256
+                type: array
             type: object
         required:
         - spec
@@ -2553,6 +3184,11 @@ spec:
                       description: The namespace for objects that name none.
                       maxLength: 63
                       type: string
+                    varies:
+                      description: >-
+                        The objects differ from cluster to cluster, and are worked out for each from
+                        what the digest names.
+                      type: boolean
                   required:
                   - digest
                   - number
@@ -2910,6 +3546,10 @@ spec:
     - jsonPath: .spec.objects
       name: Objects
       type: integer
+    - jsonPath: .spec.sources[*].commit
+      name: Commit
+      priority: 1
+      type: string
     - jsonPath: .spec.digest
       name: Digest
       priority: 1
@@ -2935,8 +3575,8 @@ spec:
                 type: string
               inputs:
                 description: >-
-                  A digest of the parts of the Application that it was made from. While they stay
-                  the same, the sources are not read again.
+                  A digest of the parts of the Application that it was made from, and of what
+                  they pointed at. While they stay the same, the sources are not read again.
                 maxLength: 135
                 type: string
               number:
@@ -3026,10 +3666,60 @@ spec:
                 - requests
                 - workloads
                 type: object
+              releases:
+                description: >-
+                  A name for each of its charts that generates values. Those are stored for as
+                  long as a Revision has the name.
+                items:
+                  maxLength: 64
+                  type: string
+                maxItems: 256
+                type: array
+              sources:
+                description: The commits, versions and digests that it was made from.
+                items:
+                  description: What one source was fetched at.
+                  properties:
+                    commit:
+                      description: Of Git, the commit.
+                      maxLength: 64
+                      nullable: true
+                      type: string
+                    digest:
+                      description: Of an artifact, its manifest's digest; of such a chart, its archive's.
+                      maxLength: 135
+                      nullable: true
+                      type: string
+                    url:
+                      description: The repository, the chart or the artifact.
+                      maxLength: 4096
+                      type: string
+                    version:
+                      description: Of a chart in a repository or a registry, its version.
+                      maxLength: 256
+                      nullable: true
+                      type: string
+                  required:
+                  - url
+                  type: object
+                maxItems: 256
+                type: array
               targetNamespace:
                 description: The namespace for objects that name none.
                 maxLength: 63
                 type: string
+              varies:
+                description: >-
+                  The objects differ from cluster to cluster, and are worked out for each from
+                  what the digest names.
+                type: boolean
+              warnings:
+                description: What in them may not work as its author meant.
+                items:
+                  maxLength: 1024
+                  type: string
+                maxItems: 64
+                type: array
             required:
             - application
             - digest

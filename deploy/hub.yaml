@@ -40,7 +40,11 @@ rules:
   - apiGroups: [atoll.dev]
     resources: [jointokens, plans]
     verbs: [delete]
-  # Uploads are Secrets in each application's namespace.
+  # A chart's valuesFrom.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get]
+  # Uploads, sources' credentials and Secrets to deliver are in each application's namespace.
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, list, watch, delete]
@@ -146,3 +150,8 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: scratch, mountPath: /tmp}
+      volumes:
+        # Sources are fetched here, and deleted once they are read.
+        - {name: scratch, emptyDir: {}}

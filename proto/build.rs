@@ -7,6 +7,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         .build_transport(false)
         .bytes(".atoll.v1.Chunk")
         .bytes(".atoll.v1.Order")
+        .bytes(".atoll.v1.Facts")
         .skip_debug([".atoll.v1.Token", ".atoll.v1.JoinRequest"])
         .type_attribute(".atoll.v1.AppKey", "#[derive(PartialOrd, Ord)]")
         .type_attribute(".atoll.v1.Tailoring", STORED)

@@ -3,6 +3,7 @@
 //! The [`link`] dials the hub, passes its orders to a [`link::Site`] and sends that site's reports back. The real site
 //! keeps a record of each application in its own cluster, and runs a reconciler for each that needs no hub.
 
+mod apis;
 mod cluster;
 pub mod link;
 mod reconciler;

@@ -29,6 +29,7 @@ impl Task {
         let (manifests, conduct): (Vec<Arc<Manifest>>, _) = match &assignment {
             Assignment::Run(Run { tailoring: Some(tailoring), target_namespace, .. }, bundle) => {
                 let (mut objects, conduct) = bundle.unpack().map_err(|error| describe(&error))?;
+                tailoring.share.iter().try_for_each(|share| share.check(&objects, target_namespace))?;
                 tailoring.apply(&mut objects, target_namespace);
                 (serde_json::from_value(objects.into()).map_err(|error| describe(&error))?, conduct)
             }
@@ -80,7 +81,7 @@ impl Reconciler {
             let action = assignment.action();
             let (running, namespace) =
                 if let Action::Run(run) = &action { (true, &*run.target_namespace) } else { (false, "") };
-            self.managed.want(&manifests, namespace, conduct);
+            self.managed.want(&manifests, namespace, conduct, &mut self.inventory);
             loop {
                 let outcome = self.pass(&assignment).await;
                 let stored = outcome.is_ok();

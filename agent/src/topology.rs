@@ -21,7 +21,9 @@ use tokio::{
     time::{Instant, sleep, timeout, timeout_at},
 };
 
-/// How often the API server is asked its version, which also shows that it still answers.
+use crate::apis::Apis;
+
+/// How often the API server is asked its version and its APIs, which also shows that it still answers.
 const PROBE_EVERY: Duration = Duration::from_secs(10);
 /// Between two sums the survey rests this many times as long as one took, which bounds its share of a core.
 const REST: u32 = 200;
@@ -59,16 +61,20 @@ pub(crate) fn survey(client: Client) -> (watch::Receiver<Option<Facts>>, impl Fu
         let watch_pods =
             follow(Api::<PodRoom>::all(client.clone()), running, pod_row, |change| pods.lock().take(change, &changed));
         let publish = async {
-            let mut kubernetes_version = String::new();
+            let (mut kubernetes_version, mut apis) = (String::new(), Apis::default());
             loop {
-                let probe = timeout(PROBE_EVERY, client.apiserver_version()).await;
-                let probe =
-                    probe.map_err(|late| describe(&late)).and_then(|answer| answer.map_err(|error| describe(&error)));
-                let failure = probe.map(|version| kubernetes_version = version.git_version).err();
+                let probe = timeout(PROBE_EVERY, async {
+                    let version = client.apiserver_version().await?.git_version;
+                    apis.look(&client).await.map(|()| version)
+                });
+                let probe = probe.await.map_err(|late| describe(&late));
+                let failure = probe.and_then(|answer| answer.map_err(|error| describe(&*error)));
+                let failure = failure.map(|version| kubernetes_version = version).err();
                 let next_probe = Instant::now() + if failure.is_some() { PROBE_EVERY / 5 } else { PROBE_EVERY };
                 loop {
                     let started = Instant::now();
                     let facts = sum(&nodes.lock(), &pods.lock(), &kubernetes_version, failure.as_ref());
+                    let facts = facts.map(|facts| Facts { apis: apis.text.clone(), ..facts });
                     let known = facts.is_some();
                     sender.send_if_modified(|old| known && std::mem::replace(old, facts.clone()) != facts);
                     sleep((started.elapsed() * REST).min(PROBE_EVERY)).await;

@@ -1,50 +1,48 @@
 //! What `-f` names: files, folders, and `-` for standard input.
 
 use std::{
-    fs::File,
-    io::{self, Read},
+    io,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
-use anyhow::Context;
-use atoll_render::{MAX_FILE_BYTES, Manifest};
-use walkdir::{DirEntry, WalkDir};
+use atoll_render::{Manifest, Reading};
+use atoll_sandbox::Tools;
+use atoll_source::{
+    Content, Programs,
+    files::{self, Charts},
+};
 
-/// All the objects, or none. A folder gives its YAML and JSON files at any depth, by name, leaving out hidden ones.
+const TIME_LIMIT: Duration = Duration::from_secs(120);
+
+/// All the objects, or none. Folders of charts are passed over, so that a whole repository can be given.
 pub(crate) fn read(paths: &[PathBuf]) -> anyhow::Result<Vec<Manifest>> {
     let mut manifests = Vec::new();
     for path in paths {
-        if path == Path::new("-") {
-            manifests.extend(parse("standard input", io::stdin())?);
-            continue;
-        }
-        let is_visible =
-            |entry: &DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
-        for entry in WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_visible) {
-            let entry = entry.map_err(|error| {
-                let place = error.path().unwrap_or(path).display().to_string();
-                anyhow::anyhow!(
-                    "cannot read {place}: {}",
-                    error.io_error().map_or_else(|| error.to_string(), io::Error::to_string)
-                )
-            })?;
-            let extension = entry.path().extension().unwrap_or_default();
-            let is_manifest =
-                entry.depth() == 0 || ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known));
-            if is_manifest && !entry.file_type().is_dir() {
-                let name = entry.path().display().to_string();
-                manifests
-                    .extend(parse(&name, File::open(entry.path()).with_context(|| format!("cannot read {name}"))?)?);
-            }
-        }
+        let reading = if is_input(path) { input() } else { files::read(path, Path::new(""), Charts::PassOver) };
+        manifests.extend(warned(reading?));
     }
     Ok(manifests)
 }
 
-fn parse(name: &str, source: impl Read) -> anyhow::Result<Vec<Manifest>> {
-    let mut bytes = Vec::new();
-    source.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes).with_context(|| format!("cannot read {name}"))?;
-    let reading = atoll_render::read(name, &bytes)?;
+/// What a path holds as a source: a kustomization is built, and a chart is packaged.
+pub(crate) async fn content(path: &Path) -> anyhow::Result<Content> {
+    if is_input(path) { input().map(Content::Manifests) } else { atoll_source::read_local(&programs(), path).await }
+}
+
+pub(crate) fn programs() -> Programs {
+    Programs::new(TIME_LIMIT, Tools::locate)
+}
+
+pub(crate) fn warned(reading: Reading) -> Vec<Manifest> {
     reading.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
-    Ok(reading.manifests)
+    reading.manifests
+}
+
+fn is_input(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
+fn input() -> anyhow::Result<Reading> {
+    files::parse("standard input", io::stdin())
 }

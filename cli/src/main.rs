@@ -5,6 +5,7 @@ mod connection;
 mod files;
 mod offline;
 mod output;
+mod upload;
 
 use std::process::ExitCode;
 

@@ -8,6 +8,8 @@ use atoll_api::{
     strict,
 };
 use atoll_render::Manifest;
+use atoll_source::Inputs;
+use k8s_openapi::{ByteString, api::core::v1::Secret};
 use kube::{CustomResourceExt, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -73,13 +75,13 @@ impl Objects {
         }
     }
 
-    /// From its manifests; or, since an upload cannot be read here, from its newest Revision if the files have one.
+    /// From its manifests; or, since other sources are not read here, from its newest Revision if the files have one.
     pub(crate) fn outline(
         &self,
         key: &Key,
         Found { origin, object: app }: &Found<Application>,
     ) -> anyhow::Result<Option<Outline>> {
-        if app.spec.sources.iter().any(|source| source.upload.is_some()) {
+        if app.spec.sources.iter().any(|source| source.manifests.is_none()) {
             let own = self
                 .revisions
                 .iter()
@@ -112,6 +114,39 @@ impl Objects {
             .map(|decision| (decision.name.clone(), decision.clone()))
             .collect()
     }
+}
+
+/// The Secrets and ConfigMaps of a namespace, as an API server would store them.
+pub(crate) fn inputs(manifests: &[Manifest], namespace: &str) -> anyhow::Result<Inputs> {
+    let mut inputs = Inputs::default();
+    for Manifest { origin, value } in manifests.iter().filter(|manifest| manifest.value["apiVersion"] == "v1") {
+        let name = value["metadata"]["name"].as_str().unwrap_or_default().to_owned();
+        match value["kind"]
+            .as_str()
+            .filter(|_| value["metadata"]["namespace"].as_str().unwrap_or("default") == namespace)
+        {
+            Some("ConfigMap") => {
+                drop(inputs.config_maps.insert(name, serde_json::from_value(value.clone()).context(origin.clone())?))
+            }
+            Some("Secret") => {
+                // The reader's own words could quote a value.
+                let secret = serde_json::from_value::<Secret>(value.clone()).ok();
+                let mut secret = secret.with_context(|| {
+                    format!("{origin}: the values of `data` must be base64, and those of `stringData` text")
+                })?;
+                let written = secret
+                    .string_data
+                    .take()
+                    .into_iter()
+                    .flatten()
+                    .map(|(key, text)| (key, ByteString(text.into_bytes())));
+                secret.data.get_or_insert_default().extend(written);
+                inputs.secrets.insert(name, secret);
+            }
+            _ => {}
+        }
+    }
+    Ok(inputs)
 }
 
 fn of_kind<K: Resource<DynamicType = ()> + CustomResourceExt + DeserializeOwned>(

@@ -1,5 +1,6 @@
 //! The objects of one revision, packed: `{"format": 1, "objects": [...]}` with sorted keys, compressed with zstd.
 //! Format 2 also has `conduct`, which says how they are to be treated, and which no agent may overlook.
+//! Format 3 has a `recipe` instead: not objects, but what the hub works each cluster's out from. No agent is sent one.
 //!
 //! The digest is that of the JSON, so that a new zstd cannot make the same objects look like a new revision.
 
@@ -11,7 +12,7 @@ use serde_json::Value;
 
 use crate::Digest;
 
-const LATEST_FORMAT: u32 = 2;
+const RECIPE_FORMAT: u32 = 3;
 
 /// Packed objects that are known to match their digest. Cloning is cheap.
 #[derive(Clone)]
@@ -20,15 +21,19 @@ pub struct Bundle {
     packed: Bytes,
 }
 
+/// A bundle that is not compressed yet. Its digest is known, and may show that nobody needs it.
+pub struct Draft {
+    digest: Digest,
+    json: Vec<u8>,
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum BundleError {
     #[error("the objects come to more than {} MiB as JSON; split them over several applications", Bundle::MAX_BYTES >> 20)]
     TooLarge,
     #[error("the content does not match its digest")]
     WrongDigest,
-    #[error(
-        "the content has format {0}, and this version of Atoll reads only up to format {LATEST_FORMAT}; upgrade it"
-    )]
+    #[error("the content has format {0}, which this version of Atoll cannot read as objects; upgrade it")]
     UnknownFormat(u32),
     #[error("the content is damaged: {0}")]
     Compression(#[from] std::io::Error),
@@ -44,6 +49,12 @@ struct Document<T> {
     objects: T,
 }
 
+#[derive(Serialize, Deserialize)]
+struct RecipeDocument<T> {
+    format: u32,
+    recipe: T,
+}
+
 impl Bundle {
     /// The most that the objects may come to, as JSON.
     pub const MAX_BYTES: usize = 128 << 20;
@@ -52,13 +63,13 @@ impl Bundle {
         Self::pack_with(objects, None)
     }
 
-    pub fn pack_with(mut objects: Vec<Value>, mut conduct: Option<Value>) -> Result<Self, BundleError> {
-        objects.iter_mut().chain(&mut conduct).for_each(Value::sort_all_objects);
-        let json = serde_json::to_vec(&Document { format: if conduct.is_some() { 2 } else { 1 }, conduct, objects })?;
-        if json.len() > Self::MAX_BYTES {
-            return Err(BundleError::TooLarge);
-        }
-        Ok(Self { digest: Digest::of(&json), packed: zstd::bulk::compress(&json, 3)?.into() })
+    pub fn pack_with(mut objects: Vec<Value>, conduct: Option<Value>) -> Result<Self, BundleError> {
+        objects.iter_mut().for_each(Value::sort_all_objects);
+        Draft::new(&objects, conduct)?.pack()
+    }
+
+    pub fn pack_recipe(recipe: &impl Serialize) -> Result<Self, BundleError> {
+        Draft::of(&RecipeDocument { format: RECIPE_FORMAT, recipe })?.pack()
     }
 
     /// Takes bytes that were stored or sent, if they are what the digest names.
@@ -81,17 +92,20 @@ impl Bundle {
 
     /// The objects, and the conduct if there is one.
     pub fn unpack<T: DeserializeOwned>(&self) -> Result<(Vec<T>, Option<Value>), BundleError> {
-        #[derive(Deserialize)]
-        struct Header {
-            format: u32,
-        }
         let json = self.json()?;
-        match serde_json::from_slice::<Header>(&json)?.format {
-            1..=LATEST_FORMAT => {
+        match format(&json)? {
+            1..RECIPE_FORMAT => {
                 Ok(serde_json::from_slice(&json).map(|Document { objects, conduct, .. }| (objects, conduct))?)
             }
             other => Err(BundleError::UnknownFormat(other)),
         }
+    }
+
+    /// `None` if it has objects instead.
+    pub fn recipe<T: DeserializeOwned>(&self) -> Result<Option<T>, BundleError> {
+        let json = self.json()?;
+        let read = || serde_json::from_slice(&json).map(|RecipeDocument { recipe, .. }| recipe);
+        Ok((format(&json)? == RECIPE_FORMAT).then(read).transpose()?)
     }
 
     fn json(&self) -> Result<Vec<u8>, BundleError> {
@@ -99,6 +113,41 @@ impl Bundle {
         zstd::Decoder::with_buffer(&self.packed[..])?.take(Self::MAX_BYTES as u64 + 1).read_to_end(&mut json)?;
         if json.len() > Self::MAX_BYTES { Err(BundleError::TooLarge) } else { Ok(json) }
     }
+}
+
+impl Draft {
+    /// The objects must be written with their keys sorted.
+    pub fn new(objects: &[impl Serialize], mut conduct: Option<Value>) -> Result<Self, BundleError> {
+        conduct.iter_mut().for_each(Value::sort_all_objects);
+        Self::of(&Document { format: if conduct.is_some() { 2 } else { 1 }, conduct, objects })
+    }
+
+    pub fn digest(&self) -> Digest {
+        self.digest
+    }
+
+    pub fn pack(&self) -> Result<Bundle, BundleError> {
+        // The compressor leaves room for the worst case, which a bundle would keep for as long as it lives.
+        let packed = zstd::bulk::compress(&self.json, 3)?.into_boxed_slice();
+        Ok(Bundle { digest: self.digest, packed: packed.into() })
+    }
+
+    fn of(document: &impl Serialize) -> Result<Self, BundleError> {
+        let json = serde_json::to_vec(document)?;
+        if json.len() > Bundle::MAX_BYTES {
+            Err(BundleError::TooLarge)
+        } else {
+            Ok(Self { digest: Digest::of(&json), json })
+        }
+    }
+}
+
+fn format(json: &[u8]) -> serde_json::Result<u32> {
+    #[derive(Deserialize)]
+    struct Header {
+        format: u32,
+    }
+    serde_json::from_slice(json).map(|Header { format }| format)
 }
 
 #[cfg(test)]
@@ -172,6 +221,10 @@ mod tests {
     fn a_later_format_is_not_read_as_no_objects() {
         let bundle = from_json(br#"{"format":3,"objects":[],"layers":[1]}"#).unwrap();
         assert!(matches!(bundle.objects::<Value>(), Err(BundleError::UnknownFormat(3))));
+        let recipe = Bundle::pack_recipe(&[1]).unwrap();
+        assert!(recipe.objects::<Value>().is_err());
+        assert_eq!(recipe.recipe().unwrap(), Some([1]));
+        assert_eq!(Bundle::pack(Vec::new()).unwrap().recipe::<Value>().unwrap(), None);
     }
 
     #[test]

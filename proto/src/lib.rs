@@ -8,7 +8,7 @@ mod shelf;
 mod tailor;
 mod token;
 
-pub use bundle::{Bundle, BundleError};
+pub use bundle::{Bundle, BundleError, Draft};
 pub use digest::{Digest, NotADigest};
 pub use shelf::{Shelf, ShelfError};
 pub use token::NotAToken;

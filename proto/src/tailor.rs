@@ -33,11 +33,26 @@ impl Tailoring {
 }
 
 impl Share {
-    fn apply(&self, objects: &mut [Value], default: &str) {
-        let is_here = |object: &Value| {
-            object["metadata"]["namespace"].as_str().filter(|name| !name.is_empty()).unwrap_or(default)
-                == self.namespace
+    /// Refuses replicas of a workload that an override has removed or renamed, which would be counted and never run.
+    pub fn check(&self, objects: &[Value], default: &str) -> Result<(), String> {
+        let is_it = |object: &Value| {
+            self.is_near(object, default) && object["kind"] == self.kind && object["metadata"]["name"] == self.name
         };
+        match self.replicas == 0 || objects.iter().any(is_it) {
+            true => Ok(()),
+            false => Err(format!(
+                "it has a share of {} {}, which is not among its objects; keep it out of the policy",
+                self.kind, self.name
+            )),
+        }
+    }
+
+    fn is_near(&self, object: &Value, default: &str) -> bool {
+        object["metadata"]["namespace"].as_str().filter(|name| !name.is_empty()).unwrap_or(default) == self.namespace
+    }
+
+    fn apply(&self, objects: &mut [Value], default: &str) {
+        let is_here = |object: &Value| self.is_near(object, default);
         let is_it = |kind: &Value, name: &Value| *kind == self.kind && *name == self.name;
         let mut autoscaled = false;
         for object in objects.iter_mut().filter(|object| is_here(object) && object["kind"] == "HorizontalPodAutoscaler")

@@ -12,6 +12,7 @@ mod programs;
 mod scale;
 mod scheduling;
 mod table;
+mod varying;
 
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
@@ -22,12 +23,13 @@ use table::Table;
 
 type Part = (&'static str, fn(&mut Table));
 
-const PARTS: [Part; 6] = [
+const PARTS: [Part; 7] = [
     ("scheduling", scheduling::measure),
     ("delivery", delivery::measure),
     ("busy-cluster", busy_cluster::measure),
     ("applications", scale::many_applications),
     ("clusters", scale::many_clusters),
+    ("varying", varying::measure),
     ("failover", failover::measure),
 ];
 

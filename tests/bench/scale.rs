@@ -13,7 +13,7 @@ use crate::{
     table::{Table, Unit, median, timed},
 };
 
-const CHANGES: usize = 5;
+const CHANGES: usize = 15;
 
 pub(crate) fn many_applications(table: &mut Table) {
     let what = "1,000 applications, each on 100 of 1,000 clusters";

@@ -167,3 +167,18 @@ fn an_object_stays_the_same_one_when_its_version_or_namespace_is_spelt_otherwise
     assert_eq!(until(identities, |(uid, _)| uid.is_string()), before);
     app.delete();
 }
+
+#[test]
+fn a_replacement_is_made_even_where_drift_is_only_reported_and_an_ignored_mapping_keeps_all_its_keys() {
+    let fleet = Fleet::shared();
+    let (app, dub) = (fleet.app("lenient", &["dub"]), fleet.on("dub"));
+    let release = |image, value| annotated(&job("once", image), "replace", "true") + &config_map("settings", value);
+    app.deploy(&release("job:1", "a"));
+    app.edit(json!({"drift": "Report", "ignoreFields": [{"target": {"kind": "ConfigMap"}, "paths": ["/data"]}]}));
+    app.is_ready_at(2);
+    dub.merge("configmaps", "lenient/settings", &json!({"data": {"value": "theirs"}}));
+    app.deploy(&release("job:2", "b"));
+    assert_eq!(dub.get("jobs.batch", "lenient/once")["spec"]["template"]["spec"]["containers"][0]["image"], "job:2");
+    assert_eq!((app.value(&dub, "settings"), runs(&dub, "lenient", "once")), (json!("theirs"), 2));
+    app.delete();
+}

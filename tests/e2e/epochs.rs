@@ -38,6 +38,16 @@ impl Registry for Stuck {
         Err(Refusal::Missing("there is no content here".into()))
     }
 
+    async fn rendering(
+        &self,
+        _: &ClusterName,
+        _: &atoll_proto::wire::AppKey,
+        _: Digest,
+        digest: Digest,
+    ) -> Result<Bundle, Refusal> {
+        self.content(digest).await
+    }
+
     fn content_at_hand(&self, _: Digest) -> Option<Bundle> {
         None
     }

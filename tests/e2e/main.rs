@@ -4,12 +4,14 @@
 mod applying;
 mod bad_input;
 mod changing;
+mod charts;
 mod costs;
 mod crowds;
 mod depending;
 mod drifting;
 mod epochs;
 mod failover;
+mod fetching;
 #[path = "../harness/mod.rs"]
 #[allow(dead_code, unused_imports, reason = "the rest is for the benchmark")]
 mod harness;
@@ -21,7 +23,9 @@ mod outages;
 mod owning;
 mod placing;
 mod reading;
+mod rendering;
 mod sandbox;
 mod scheduling;
 mod uninstalling;
 mod upstream;
+mod varying;

@@ -351,7 +351,7 @@ fn compact_etcd(fleet: &Fleet) {
             "--endpoints https://127.0.0.1:{} --cacert ca.crt --cert server.crt --key server.key {words}",
             layout["firstPort"]
         );
-        run(Command::new(fleet.tool("etcdctl")).current_dir(fleet.path("state")).args(access.split(' ')), "")
+        run(Command::new(crate::harness::tool("etcdctl")).current_dir(fleet.path("state")).args(access.split(' ')), "")
     };
     let revision = etcdctl("endpoint status -w json").json()[0]["Status"]["header"]["revision"].clone();
     etcdctl(&format!("compact {revision} --physical")).ok();

@@ -81,8 +81,7 @@ fn what_kubectl_installed_is_observed_and_then_adopted_with_no_pod_restarted() {
 fn what_differs_is_adopted_only_on_request_and_a_dropped_key_leaves_a_secret() {
     let fleet = Fleet::shared();
     let (app, dub) = (fleet.app("forced", &["dub"]), fleet.on("dub"));
-    let secret =
-        |data| document(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "key"}, "stringData": data}));
+    let secret = |data| secret("key", data);
     dub.apply(namespace("forced"));
     dub.try_kubectl("apply -n forced -f -", &(with_variables(&["A", "B"]) + &secret(json!({"a": "theirs"})))).ok();
     let ours = with_variables(&["A"]) + &secret(json!({"a": "ours", "b": "ours"}));
@@ -182,8 +181,7 @@ fn adopting_what_is_identical_takes_nothing_away() {
     let counted = |name, replicas: Value| edited(&deployment(name, "web:1"), |web| web["spec"]["replicas"] = replicas);
     let uncounted =
         |name| edited(&deployment(name, "web:1"), |web| drop(web["spec"].as_object_mut().unwrap().remove("replicas")));
-    let secret =
-        |data| document(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "key"}, "stringData": data}));
+    let secret = |data| secret("key", data);
     let map = |data| edited(&config_map("settings", ""), |map| map["data"] = data);
     app.deploy(&map(json!({"a": "1", "b": "1"})));
     app.edit(json!({"deletionPolicy": "Orphan"}));
@@ -214,5 +212,71 @@ fn adopting_what_is_identical_takes_nothing_away() {
         ],
         ["MQ==", "1"]
     );
+    app.delete();
+}
+
+#[test]
+fn an_application_that_only_observes_deletes_nothing_even_where_its_agent_has_not_heard_so() {
+    let fleet = Fleet::exclusive();
+    let (app, [fra, dub]) = (fleet.app("retiring", &["fra", "dub"]), ["fra", "dub"].map(|name| fleet.on(name)));
+    app.deploy(&web("a"));
+    let identities = || {
+        [&fra, &dub].map(|plane| {
+            plane.metadata(&["configmaps", "deployments", "pods"], "retiring", &["uid", "deletionTimestamp"])
+        })
+    };
+    let before = identities();
+    fleet.sandbox("stop dub/agent");
+    app.edit(json!({"observeOnly": true}));
+    app.place(json!({"names": ["fra"]}));
+    until(|| fleet.hub().get("deliveries", "default/retiring-0")["spec"].to_string(), |spec| spec.contains("Orphan"));
+    fleet.sandbox("start dub/agent");
+    until_equal(|| app.states(), "fra=Ready@2");
+    app.delete();
+    assert_eq!(identities(), before);
+}
+
+#[test]
+fn a_handover_survives_the_agents_restart_and_a_namespace_is_shared_whatever_adopt_says() {
+    let fleet = Fleet::exclusive();
+    let ([giver, taker], iad) = (["old-owner", "new-owner"].map(|name| fleet.app(name, &["iad"])), fleet.on("iad"));
+    let service = edited(&service("web"), |object| object["metadata"]["namespace"] = "passed".into());
+    iad.apply(namespace("passed"));
+    giver.try_deploy(&(namespace("passed") + &service), "--adopt Never --wait").ok();
+    let before = iad.metadata(&["services"], "passed", &["uid"]);
+    taker.try_deploy(&service, "--wait").fails(1, "it belongs to the application default/old-owner");
+    fleet.sandbox("stop iad/agent");
+    fleet.hub().kubectl("delete atollapp old-owner --wait=false");
+    fleet.sandbox("start iad/agent");
+    fleet.hub().gone("applications", "default/old-owner");
+    taker.says(&["True Healthy"]);
+    assert_eq!(iad.metadata(&["services"], "passed", &["uid"]), before);
+    taker.delete();
+}
+
+#[test]
+fn what_helm_or_kubectl_create_made_is_adopted_and_a_field_that_is_then_dropped_goes() {
+    let fleet = Fleet::shared();
+    let (app, fra) = (fleet.app("inherited", &["fra"]), fleet.on("fra"));
+    let both = |name| edited(&config_map(name, "a"), |map| map["data"]["extra"] = "b".into());
+    fra.apply(namespace("inherited"));
+    let ways = [("apply --server-side --field-manager helm", "new"), ("create --field-manager helm", "old")];
+    for (verb, name) in ways {
+        fra.try_kubectl(&format!("{verb} -n inherited -f -"), &both(name)).ok();
+    }
+    fra.try_kubectl("create -n inherited -f -", &deployment("web", "web:1")).ok();
+
+    app.try_deploy(&config_map("new", "a"), "--wait").fails(1, "differs: /data/extra");
+    app.deploy(&(both("new") + &both("old") + &deployment("web", "web:1")));
+    assert_eq!(fleet.atoll("status inherited -o json").json()["clusters"][0]["message"], "");
+    app.deploy(&(config_map("new", "a") + &config_map("old", "a") + &deployment("web", "web:1")));
+    for (_, name) in ways {
+        assert_eq!(fra.get("configmaps", &format!("inherited/{name}"))["data"], json!({"value": "a"}));
+    }
+
+    app.edit(json!({"ignoreFields": [{"target": {"kind": "Deploymnet"}, "paths": ["/spec/replicas"]}]}));
+    let warning = "Warning: spec.ignoreFields[0].target: the sources have no Deploymnet";
+    until(|| fleet.atoll("status inherited").ok(), |status| status.contains(warning));
+    app.try_deploy(&annotated(&config_map("new", "a"), "prun", "false"), "").fails(2, "did you mean atoll.dev/prune?");
     app.delete();
 }

@@ -30,7 +30,7 @@ fn down_leaves_no_process_and_no_file_of_its_own_and_neither_does_a_failed_up() 
     // With etcd in its place, the controller manager fails after all else has started.
     for (name, program) in [("etcd", "etcd"), ("kube-apiserver", "kube-apiserver"), ("kube-controller-manager", "etcd")]
     {
-        symlink(fleet.tool(program), tools.path().join(name)).unwrap();
+        symlink(crate::harness::tool(program), tools.path().join(name)).unwrap();
     }
     up().fails(2, "controller-manager has exited. The end of");
     assert_eq!(processes(&fleet), [""; 0]);

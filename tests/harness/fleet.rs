@@ -29,6 +29,11 @@ pub(crate) const THREE_REGIONS: &str =
 
 static TOOLS: LazyLock<Tools> = LazyLock::new(|| Tools::ensure().unwrap());
 
+/// One of the programs that a sandbox fetches.
+pub(crate) fn tool(name: &str) -> PathBuf {
+    TOOLS.path(name)
+}
+
 pub(crate) struct Fleet {
     sandbox: Sandbox,
     /// The environment of its hub and agents.
@@ -95,10 +100,6 @@ impl Fleet {
         self.sandbox.dir().join(name)
     }
 
-    pub(crate) fn tool(&self, name: &str) -> PathBuf {
-        TOOLS.path(name)
-    }
-
     /// A command that takes `--dir`.
     pub(crate) fn local(&self, words: &str) -> Command {
         let mut command = atoll();
@@ -128,7 +129,7 @@ impl Fleet {
 
     pub(crate) fn on(&self, name: &str) -> Plane {
         let client = RUNTIME.block_on(self.sandbox.client(name)).unwrap();
-        Plane { client, kubeconfig: self.sandbox.kubeconfig(name), kubectl: self.tool("kubectl") }
+        Plane { client, kubeconfig: self.sandbox.kubeconfig(name), kubectl: tool("kubectl") }
     }
 
     /// An application that is placed by a policy of the same name, and has a namespace of that name on its clusters.
@@ -213,6 +214,42 @@ impl App<'_> {
     #[track_caller]
     pub(crate) fn deploy(&self, manifests: &str) {
         self.try_deploy(manifests, "--wait --timeout 2m").ok();
+    }
+
+    /// Makes the Application, or replaces its spec. The policy and the target namespace are added.
+    #[track_caller]
+    pub(crate) fn declare(&self, mut spec: Value) {
+        (spec["placementPolicy"], spec["targetNamespace"]) = (self.name.into(), self.name.into());
+        self.fleet.hub().apply(super::manifests::application(self.name, spec));
+    }
+
+    /// Waits until it is ready at a revision, and gives that Revision's spec.
+    #[track_caller]
+    pub(crate) fn is_ready_at(&self, revision: i64) -> Value {
+        let look = || {
+            let app = self.object();
+            (condition(&app, "Ready"), app["status"]["revision"].as_i64())
+        };
+        until(look, |(ready, at)| ready.starts_with("True") && *at == Some(revision));
+        self.fleet.hub().get("revisions", &format!("default/{}-{revision}", self.name))["spec"].clone()
+    }
+
+    /// Has its sources fetched, and waits until they have been.
+    pub(crate) fn refresh(&self) {
+        let (hub, value) = (self.fleet.hub(), rand::random::<u64>().to_string());
+        hub.merge(
+            "applications",
+            &format!("default/{}", self.name),
+            &json!({"metadata": {"annotations": {"atoll.dev/refresh": value}}}),
+        );
+        until(|| self.object()["status"]["refreshed"].clone(), |refreshed| *refreshed == value);
+    }
+
+    /// Waits until `atoll status` has these words for a cluster.
+    #[track_caller]
+    pub(crate) fn says_of(&self, cluster: &str, part: &str) {
+        let rows = || self.fleet.atoll(&format!("status {}", self.name)).ok();
+        until(rows, |rows| rows.lines().any(|row| row.starts_with(cluster) && row.contains(part)));
     }
 
     #[track_caller]

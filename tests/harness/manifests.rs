@@ -79,3 +79,34 @@ pub(crate) fn noise(megabytes: usize, seed: u64) -> String {
     });
     maps.collect()
 }
+
+pub(crate) fn application(name: &str, spec: Value) -> String {
+    document(
+        json!({"apiVersion": "atoll.dev/v1alpha1", "kind": "Application", "metadata": {"name": name}, "spec": spec}),
+    )
+}
+
+/// With the label that lets it be delivered.
+pub(crate) fn deliverable(name: &str, texts: Value) -> String {
+    edited(&secret(name, texts), |secret| secret["metadata"]["labels"] = json!({"atoll.dev/deliver": "true"}))
+}
+
+pub(crate) fn secret(name: &str, texts: Value) -> String {
+    document(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": texts}))
+}
+
+/// The objects in some YAML.
+pub(crate) fn objects(text: &str) -> Vec<Value> {
+    atoll_render::read("a test's text", text.as_bytes())
+        .unwrap()
+        .manifests
+        .into_iter()
+        .map(|manifest| manifest.value)
+        .collect()
+}
+
+/// A key of a Secret that has been read.
+pub(crate) fn revealed(secret: &Value, key: &str) -> Option<String> {
+    use base64::{Engine, prelude::BASE64_STANDARD};
+    String::from_utf8(BASE64_STANDARD.decode(secret["data"][key].as_str()?).ok()?).ok()
+}

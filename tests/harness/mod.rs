@@ -2,6 +2,8 @@
 
 mod crowd;
 mod fleet;
+mod folder;
+mod forge;
 mod lookout;
 pub(crate) mod manifests;
 mod plane;
@@ -22,7 +24,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub(crate) use fleet::{App, Fleet, HUB_ONLY, PATIENCE_OF_HUB, SETTINGS, THREE_REGIONS};
+pub(crate) use fleet::{App, Fleet, HUB_ONLY, PATIENCE_OF_HUB, SETTINGS, THREE_REGIONS, tool};
+pub(crate) use folder::Folder;
+pub(crate) use forge::{Forge, PASSWORD};
 pub(crate) use lookout::Lookout;
 pub(crate) use plane::{Plane, condition};
 pub(crate) use proxy::Proxy;

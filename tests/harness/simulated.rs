@@ -120,6 +120,11 @@ impl SimulatedAgent {
         assigned.iter().filter(|(app, _)| app.name == name).map(|(_, revision)| *revision).collect()
     }
 
+    /// What it runs of one application.
+    pub(crate) fn objects(&self, name: &str) -> Vec<Value> {
+        self.site.content(&AppKey::new("default", name)).unwrap().objects().unwrap()
+    }
+
     /// How many applications it runs, and the thousandths of a CPU that their pods request.
     pub(crate) fn load(&self) -> (usize, i64) {
         let running = self.site.running.lock().unwrap();
@@ -145,6 +150,7 @@ impl Profile {
             allocatable: Some(all.into()),
             free: Some((all - used).into()),
             problem: String::new(),
+            apis: "apps/v1\napps/v1/Deployment\nv1\nv1/ConfigMap\n".into(),
         }
     }
 }

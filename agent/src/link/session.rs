@@ -14,10 +14,11 @@ use atoll_proto::{
 use atoll_service::{
     Backoff, describe,
     metrics::{self, IntGauge},
+    next_beat,
 };
 use tokio::{
     sync::{mpsc, watch},
-    time::{sleep, timeout},
+    time::{sleep, timeout, timeout_at},
 };
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::task::AbortOnDropHandle;
@@ -43,6 +44,7 @@ impl<S: Site> Link<S> {
             reports: self.site.reports().all(),
             orders_read: Some(0),
         };
+        let apis = hello.facts.as_ref().map(|facts| facts.apis.clone()).unwrap_or_default();
         let (outbound, queue) = mpsc::channel(1);
         outbound.try_send(hello).ok();
         let opened = timeout(GREETING_WITHIN, gateway.sync(ReceiverStream::new(queue))).await;
@@ -69,7 +71,7 @@ impl<S: Site> Link<S> {
         CONNECTED.inc();
         let ended = tokio::select! {
             ended = listen => ended,
-            never = speak(&*site, facts, read, outbound, Duration::from_millis(pace.heartbeat_millis)) => match never {},
+            never = speak(&*site, facts, apis, read, outbound, Duration::from_millis(pace.heartbeat_millis)) => match never {},
         };
         CONNECTED.dec();
         ended
@@ -105,6 +107,7 @@ async fn receive(inbound: &mut Streaming<HubMessage>, within: Duration) -> Resul
 async fn speak(
     site: &impl Site,
     mut facts: watch::Receiver<Option<Facts>>,
+    mut apis_said: bytes::Bytes,
     mut orders_read: watch::Receiver<u64>,
     outbound: mpsc::Sender<AgentMessage>,
     heartbeat: Duration,
@@ -119,12 +122,17 @@ async fn speak(
             biased;
             reports = site.reports().changes() => reports,
             Ok(()) = orders_read.changed() => Vec::new(),
-            _ = timeout(atoll_service::jitter(heartbeat), news) => Vec::new(),
+            _ = timeout_at(next_beat(heartbeat), news) => Vec::new(),
         };
         message.orders_read = Some(*orders_read.borrow_and_update());
         // They go with any report, so that the hub never hears that pods are ready before it hears of the room they took.
         if facts.has_changed().unwrap_or(false) {
             message.facts = facts.borrow_and_update().clone();
+        }
+        if let Some(Facts { apis, .. }) = &mut message.facts
+            && std::mem::replace(&mut apis_said, apis.clone()) == *apis
+        {
+            apis.clear();
         }
         slot.send(message);
     }

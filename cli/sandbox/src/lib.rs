@@ -17,7 +17,7 @@ mod tools;
 pub use install::apply;
 pub use layout::Sandbox;
 pub use spec::{ClusterSpec, Part};
-pub use tools::Tools;
+pub use tools::{Package, Tools};
 
 /// The names under which the sandbox starts the running program.
 pub mod role {

@@ -203,7 +203,7 @@ impl Launch<'_> {
 
     async fn atoll(&self, plane: &Plane) -> anyhow::Result<()> {
         self.sandbox.sign_in(plane).await?;
-        self.spawn(&plane.atoll(), self.sandbox.atoll(&self.layout, plane)?)?;
+        self.spawn(&plane.atoll(), self.sandbox.atoll(self.tools, &self.layout, plane)?)?;
         // An agent that is refused is not ready, and has started all the same.
         let url = format!(
             "http://127.0.0.1:{}/{}",

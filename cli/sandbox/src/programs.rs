@@ -125,7 +125,7 @@ impl Sandbox {
     }
 
     /// The hub or an agent, under its own service account.
-    pub(crate) fn atoll(&self, layout: &Layout, plane: &Plane) -> anyhow::Result<Command> {
+    pub(crate) fn atoll(&self, tools: &Tools, layout: &Layout, plane: &Plane) -> anyhow::Result<Command> {
         let gateway = format!("127.0.0.1:{}", layout.gateway_port());
         let mut command = match plane.cluster {
             Some(_) => product(role::AGENT)?.flag("namespace", role::AGENT),
@@ -134,6 +134,7 @@ impl Sandbox {
                 .flag("gateway-listen", &gateway)
                 .flag("gateway-addresses", &gateway),
         };
+        command.env("PATH", tools.search_path()?);
         // No fleet here is large enough to need long waits between attempts.
         let delay = "ATOLL_MAX_RECONNECT_DELAY";
         command.env(delay, std::env::var_os(delay).unwrap_or("2s".into()));

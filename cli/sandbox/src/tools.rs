@@ -1,7 +1,8 @@
-//! The control plane's programs: fetched once from conda-forge and checked against pinned hashes, or taken from a folder.
+//! The control plane's programs, Helm and kustomize: fetched once from conda-forge and checked against pinned hashes, or taken from a folder.
 
 use std::{
     env,
+    ffi::OsString,
     fs::{self, File},
     io::{self, IsTerminal, Read, Seek, Write},
     path::{Path, PathBuf},
@@ -17,14 +18,15 @@ use ureq::tls::{RootCerts, TlsConfig, TlsProvider};
 const OVERRIDE: &str = "ATOLL_TOOLS";
 const NEEDED: [&str; 3] = ["etcd", "kube-apiserver", "kube-controller-manager"];
 
-struct Package {
-    file: &'static str,
-    sha256: &'static str,
-    programs: &'static [&'static str],
+/// A package of conda-forge's, for Linux on x86-64.
+pub struct Package {
+    pub file: &'static str,
+    pub sha256: &'static str,
+    pub programs: &'static [&'static str],
 }
 
-const VERSIONS: &str = "kubernetes-1.34.3-etcd-3.4.16";
-const PACKAGES: [Package; 3] = [
+const VERSIONS: &str = "kubernetes-1.34.3-etcd-3.4.16-helm-4.2.0-kustomize-5.8.1";
+const PACKAGES: [Package; 5] = [
     Package {
         file: "etcd-3.4.16-ha8f183a_0.tar.bz2",
         sha256: "0ecaf7feef2caa0eb0d9f7fb5054c40a54d269167020ec870f8697617361e8a4",
@@ -40,6 +42,16 @@ const PACKAGES: [Package; 3] = [
         sha256: "1d64241b9bc5bd6513094543b98e19ce80918b9df392cee6e001aebaafadcc8e",
         programs: &["kubectl"],
     },
+    Package {
+        file: "kubernetes-helm-4.2.0-h519d9b9_0.conda",
+        sha256: "3ffe57d53a8e727ac8c896efad0c2cd334bda2aa9d79332a0b63beccbbff693b",
+        programs: &["helm"],
+    },
+    Package {
+        file: "kustomize-5.8.1-ha8f183a_0.conda",
+        sha256: "be2209a7226f840c39efa6a794706dbabcea5638fa4c31c658b513a95d3c8856",
+        programs: &["kustomize"],
+    },
 ];
 
 /// A folder that has the programs.
@@ -50,43 +62,70 @@ impl Tools {
     /// Downloads whatever is missing. It blocks.
     pub fn ensure() -> anyhow::Result<Self> {
         let advice = format!("put {} in a folder, and name it in {OVERRIDE}", NEEDED.join(", "));
-        if let Some(folder) = env::var_os(OVERRIDE).filter(|folder| !folder.is_empty()) {
-            let tools = Self(std::path::absolute(folder)?);
-            for program in NEEDED {
-                ensure!(
-                    tools.path(program).is_file(),
-                    "{OVERRIDE} is {}, which has no {program}; {advice}",
-                    tools.0.display()
-                );
-            }
-            return Ok(tools);
+        let Some(tools) = Self::given()? else { return Self::fetch(&PACKAGES, &advice) };
+        for program in NEEDED {
+            ensure!(
+                tools.path(program).is_file(),
+                "{OVERRIDE} is {}, which has no {program}; {advice}",
+                tools.0.display()
+            );
         }
+        Ok(tools)
+    }
+
+    /// The file of one program: the user's own, or else the one that a sandbox would have.
+    pub fn locate(program: &str) -> anyhow::Result<PathBuf> {
+        let path = env::var_os("PATH").unwrap_or_default();
+        let mut own = Self::given()?
+            .map(|tools| tools.0)
+            .into_iter()
+            .chain(env::split_paths(&path))
+            .map(|folder| folder.join(program));
+        match (own.find(|file| file.is_file()), PACKAGES.iter().find(|package| package.programs.contains(&program))) {
+            (None, Some(package)) => Self::fetch_program(package, program),
+            (own, _) => Ok(own.map_or_else(|| Ok(program.into()), std::path::absolute)?),
+        }
+    }
+
+    /// Downloads a package if it is missing, and gives the file of one of its programs.
+    pub fn fetch_program(package: &Package, program: &str) -> anyhow::Result<PathBuf> {
+        Ok(Self::fetch(std::slice::from_ref(package), &format!("put {program} on the PATH"))?.path(program))
+    }
+
+    pub fn path(&self, program: &str) -> PathBuf {
+        self.0.join(program)
+    }
+
+    /// A value for `PATH` by which these come before any others.
+    pub(crate) fn search_path(&self) -> anyhow::Result<OsString> {
+        Ok(env::join_paths(
+            [self.0.clone()].into_iter().chain(env::split_paths(&env::var_os("PATH").unwrap_or_default())),
+        )?)
+    }
+
+    fn given() -> io::Result<Option<Self>> {
+        env::var_os(OVERRIDE)
+            .filter(|folder| !folder.is_empty())
+            .map(|folder| std::path::absolute(folder).map(Self))
+            .transpose()
+    }
+
+    fn fetch(packages: &[Package], advice: &str) -> anyhow::Result<Self> {
         let platform = (env::consts::OS, env::consts::ARCH);
-        ensure!(
-            platform == ("linux", "x86_64"),
-            "the sandbox can download a control plane only for Linux on x86-64; {advice}"
-        );
-        let tools = Self(
-            dirs::cache_dir()
-                .with_context(|| format!("there is no home folder; {advice}"))?
-                .join("atoll/tools")
-                .join(VERSIONS),
-        );
+        ensure!(platform == ("linux", "x86_64"), "Atoll can download programs only for Linux on x86-64; {advice}");
+        let cache = dirs::cache_dir().with_context(|| format!("there is no home folder; {advice}"))?;
+        let tools = Self(cache.join("atoll/tools").join(VERSIONS));
         fs::create_dir_all(&tools.0).with_context(|| format!("cannot make {}", tools.0.display()))?;
         let lock = File::create(tools.path(".lock"))?;
         lock.lock()?;
         for package in
-            PACKAGES.iter().filter(|package| !package.programs.iter().all(|program| tools.path(program).is_file()))
+            packages.iter().filter(|package| !package.programs.iter().all(|program| tools.path(program).is_file()))
         {
             let archive = download(package, &tools.0)
                 .with_context(|| format!("cannot download {} (to do without, {advice})", package.file))?;
             unpack(package, archive, &tools.0).with_context(|| format!("cannot unpack {}", package.file))?;
         }
         Ok(tools)
-    }
-
-    pub fn path(&self, program: &str) -> PathBuf {
-        self.0.join(program)
     }
 }
 

@@ -13,6 +13,7 @@ use super::{
     status::Summary,
 };
 use crate::output::{self, Output};
+use crate::upload::Files;
 
 const POLICY: &str = include_str!("../../../examples/regions/policy.yaml");
 const WORKLOAD: &str = include_str!("../../../examples/regions/hello.yaml");
@@ -48,8 +49,8 @@ impl Demo {
             output: Output::default(),
         };
         output::print("$ atoll deploy hello -f hello.yaml --policy europe --target-namespace hello --wait\n")?;
-        let answer =
-            request.submit(client.clone(), atoll_render::read("hello.yaml", WORKLOAD.as_bytes())?.manifests).await?;
+        let manifests = atoll_render::read("hello.yaml", WORKLOAD.as_bytes())?.manifests;
+        let answer = request.submit(client.clone(), Files { manifests, ..Files::default() }).await?;
         let summary = Summary::read(&client, NAME).await?.context("the example was deleted")?;
         output::print(&format!("\n$ atoll status hello\n{}\n{}", summary.text(), self.next_steps(&sandbox, &tools)?))?;
         Ok(answer)

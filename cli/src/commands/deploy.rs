@@ -3,9 +3,8 @@
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, bail, ensure};
-use atoll_api::{Application, ApplicationSpec, PlacementPolicy, READY, WorkloadRef};
+use atoll_api::{Application, ApplicationSpec, PlacementPolicy, READY, Source, WorkloadRef};
 use atoll_proto::{Bundle, Shelf};
-use atoll_render::Manifest;
 use atoll_service::{clip, counted, positive_duration, sample, tolerate};
 use kube::{
     Api, Client, ResourceExt,
@@ -20,17 +19,23 @@ use super::{
 };
 use crate::{
     connection::{Connection, object_name},
-    files,
     output::{self, Output, plain},
+    upload::{self, Files},
 };
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "The files replace the Application's sources: an object that they no longer have is pruned. \
                         Whatever else is left out stays as it is.")]
 pub(super) struct Deploy {
-    /// A file, a folder, or - for standard input; may be repeated
+    /// A file, a folder, a kustomization, a chart, or - for standard input; may be repeated
     #[arg(short = 'f', long = "filename", value_name = "PATH", required = true, num_args = 1..)]
     paths: Vec<PathBuf>,
+    /// A file of values for the chart; may be repeated. They are written into the Application
+    #[arg(long, value_name = "FILE")]
+    values: Vec<PathBuf>,
+    /// The name of the chart's release [default: the Application's]
+    #[arg(long, value_name = "NAME", value_parser = object_name)]
+    release_name: Option<String>,
     #[command(flatten)]
     request: Request,
 }
@@ -74,19 +79,19 @@ pub(super) struct Request {
 
 impl Deploy {
     pub(super) async fn run(self, hub: &Connection) -> anyhow::Result<Answer> {
-        let manifests = files::read(&self.paths)?;
+        let files = Files::read(&self.paths, &self.values, self.release_name).await?;
         let paths = sample(self.paths.iter().map(|path| path.display()), ", ");
         ensure!(
-            !manifests.is_empty() || self.request.allow_empty,
+            !files.manifests.is_empty() || files.chart.is_some() || self.request.allow_empty,
             "there are no objects in {paths}; to remove all that the application has, pass --allow-empty"
         );
-        self.request.submit(hub.client().await?, manifests).await
+        self.request.submit(hub.client().await?, files).await
     }
 }
 
 impl Request {
     /// Nothing is written until all has been checked.
-    pub(super) async fn submit(self, client: Client, manifests: Vec<Manifest>) -> anyhow::Result<Answer> {
+    pub(super) async fn submit(self, client: Client, mut files: Files) -> anyhow::Result<Answer> {
         let (name, namespace) = (&self.name, client.default_namespace().to_owned());
         let applications = Api::<Application>::default_namespaced(client.clone());
         let existing = applications.get_opt(name).await?;
@@ -98,23 +103,36 @@ impl Request {
             None => ensure!(self.policy.is_some(), "{name} is new, so it needs --policy"),
         }
         let target = self.target_namespace.as_deref().or(existing.as_ref().map(Application::target_namespace));
-        let objects = atoll_render::assemble(manifests, target.unwrap_or(&namespace))?;
+        let objects = atoll_render::assemble(std::mem::take(&mut files.manifests), target.unwrap_or(&namespace))?;
         let mut divided = existing.as_ref().map(|app| app.spec.clone()).unwrap_or_default();
         (divided.replicas, divided.workload) =
             (self.replicas.or(divided.replicas), self.workload.clone().or(divided.workload));
-        atoll_scheduler::Demand::of(&divided, &atoll_render::outline(&objects, target.unwrap_or(&namespace))?)?;
+        // What a chart has is known only once the hub has run it for a cluster.
+        if files.chart.is_none() {
+            atoll_scheduler::Demand::of(&divided, &atoll_render::outline(&objects, target.unwrap_or(&namespace))?)?;
+        }
         self.check_policy(&client).await?;
-        let count = counted(objects.len(), "object");
-        let bundle = Bundle::pack(objects)?;
+        let (mut uploads, mut contents) = (Vec::new(), Vec::new());
+        if !objects.is_empty() || files.chart.is_none() {
+            contents.push(counted(objects.len(), "object"));
+            let bundle = Bundle::pack(objects)?;
+            uploads.push((upload::source(&bundle), bundle));
+        }
+        uploads.extend(files.chart_source(&divided.sources)?);
+        contents.extend(files.chart.map(|chart| format!("the chart {}", plain(&chart.name))));
 
-        Shelf::new(client, &namespace, Shelf::UPLOADS).put(&bundle).await.context("cannot store the files")?;
-        let app = self.write(&applications, &bundle, existing.is_some()).await?;
+        let shelf = Shelf::new(client, &namespace, Shelf::UPLOADS);
+        for (_, bundle) in &uploads {
+            shelf.put(bundle).await.context("cannot store the files")?;
+        }
+        let sources: Vec<_> = uploads.into_iter().map(|(source, _)| source).collect();
+        let app = self.write(&applications, &sources, existing.is_some()).await?;
         let change = match existing {
             None => "created",
             Some(before) if before.metadata.generation == app.metadata.generation => "unchanged",
             Some(_) => "updated",
         };
-        let said = format!("application.atoll.dev/{name} {change}: {count}\n");
+        let said = format!("application.atoll.dev/{name} {change}: {}\n", contents.join(" and "));
         if self.output.format.is_none() {
             output::print(&said)?;
         }
@@ -151,10 +169,10 @@ impl Request {
     async fn write(
         &self,
         applications: &Api<Application>,
-        bundle: &Bundle,
+        sources: &[Source],
         exists: bool,
     ) -> anyhow::Result<Application> {
-        let mut spec = json!({"sources": [{"upload": {"digest": bundle.digest()}}]});
+        let mut spec = json!({"sources": sources});
         if let Some(namespace) = &self.target_namespace {
             spec["targetNamespace"] = namespace.as_str().into();
         }

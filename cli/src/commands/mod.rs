@@ -5,6 +5,7 @@ mod demo;
 mod deploy;
 mod explain;
 mod join;
+mod render;
 mod sandbox;
 mod schedule;
 mod status;
@@ -54,6 +55,8 @@ enum Command {
     Explain(explain::ExplainCommand),
     /// Work out placements from files, with no hub
     Schedule(schedule::Schedule),
+    /// Print the objects that one cluster would get, from files, with no hub
+    Render(render::Render),
     /// Print a completion script for a shell
     Completion { shell: clap_complete::Shell },
 }
@@ -87,7 +90,11 @@ impl Cli {
         let hub = &self.connection;
         let is_local = matches!(
             self.command,
-            Command::Demo(_) | Command::Sandbox(_) | Command::Schedule(_) | Command::Completion { .. }
+            Command::Demo(_)
+                | Command::Sandbox(_)
+                | Command::Schedule(_)
+                | Command::Render(_)
+                | Command::Completion { .. }
         );
         ensure!(
             !(is_local && hub.is_given()),
@@ -104,6 +111,7 @@ impl Cli {
             Command::Drain(drain) => drain.run(hub).await,
             Command::Explain(explain) => explain.run(hub).await,
             Command::Schedule(schedule) => schedule.run(),
+            Command::Render(render) => render.run().await,
             Command::Status(status) => status.run(hub).await,
             Command::Completion { shell } => {
                 let mut script = Vec::new();

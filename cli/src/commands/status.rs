@@ -41,6 +41,8 @@ pub(super) struct Summary {
     ready: bool,
     reason: String,
     message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    warning: Option<String>,
     clusters: Vec<Row>,
 }
 
@@ -158,6 +160,7 @@ impl Summary {
             ready: ready.is_some_and(|ready| ready.status == "True"),
             reason: ready.map_or("Pending", |ready| &ready.reason).to_owned(),
             message: ready.map_or("the hub has not yet looked at the latest change", |ready| &ready.message).to_owned(),
+            warning: status.conditions.get(Application::SOURCE_WARNING).map(|warning| warning.message.clone()),
             clusters,
         }))
     }
@@ -166,6 +169,8 @@ impl Summary {
         let standing = if self.ready { READY.to_owned() } else { format!("not ready ({})", plain(&self.reason)) };
         let revision = self.revision.map(|number| format!(" at revision {number}")).unwrap_or_default();
         let headline = format!("{}/{}{revision} is {standing}: {}\n", self.namespace, self.name, plain(&self.message));
+        let headline =
+            self.warning.iter().fold(headline, |text, warning| format!("{text}Warning: {}\n", plain(warning)));
         if self.clusters.is_empty() {
             return headline;
         }

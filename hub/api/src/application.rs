@@ -1,12 +1,12 @@
 //! The Application kind.
 
-use kube::{CustomResource, KubeSchema};
+use kube::{CustomResource, KubeSchema, core::Duration};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 
 use crate::{
-    Adopt, ClusterName, ClusterState, Conditions, Dependency, Drift, HealthCheck, IgnoredFields, PlacementPolicySpec,
+    Adopt, ClusterName, ClusterState, Conditions, Dependency, Drift, HealthCheck, IgnoredFields, Override,
+    PlacementPolicySpec, Provenance, SecretDelivery, Source,
 };
 
 /// What to run, and where.
@@ -40,6 +40,19 @@ pub struct ApplicationSpec {
     /// Where the objects come from. They are joined in order.
     #[schemars(length(max = 256))]
     pub sources: Vec<Source>,
+    /// How often Git, charts, OCI tags and `valuesFrom` are looked at for changes. Left out, the hub's setting counts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>", length(max = 32))]
+    #[x_kube(validation = Rule::new("duration(self) >= duration('1s')").message("give a duration of at least 1s"))]
+    pub poll_interval: Option<Duration>,
+    /// How the objects differ from cluster to cluster. They are applied in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 1024))]
+    pub overrides: Vec<Override>,
+    /// Secrets of this namespace to copy to the application's clusters, and to renew there when they change.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256))]
+    pub secrets: Vec<SecretDelivery>,
     /// Accept sources that give no objects, and so prune all that the application has. Otherwise that is an error.
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub allow_empty: bool,
@@ -116,26 +129,6 @@ impl std::fmt::Display for WorkloadRef {
     }
 }
 
-/// One source of objects.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
-#[x_kube(validation = Rule::new("has(self.manifests) != has(self.upload)").message("give exactly one of manifests and upload"))]
-pub struct Source {
-    /// Objects, written out. The hub does not interpret them.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(length(max = 10000), extend("items" = {"type": "object", "x-kubernetes-preserve-unknown-fields": true}))]
-    pub manifests: Option<Vec<Map<String, Value>>>,
-    /// Objects that `atoll deploy` stored in this namespace.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub upload: Option<Upload>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Upload {
-    /// The digest of what was stored.
-    #[schemars(length(max = 71), pattern(r"^sha256:[0-9a-f]{64}$"))]
-    pub digest: String,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum DeletionPolicy {
     Delete,
@@ -151,6 +144,13 @@ pub struct ApplicationStatus {
     /// The number of the newest Revision.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revision: Option<i64>,
+    /// The commits, versions and digests that the sources were last read at.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256))]
+    pub sources: Vec<Provenance>,
+    /// The value of the annotation `atoll.dev/refresh` for which the sources were last read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refreshed: Option<String>,
     /// Counts of clusters. `atoll status` lists them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub clusters: Option<ClusterCounts>,
@@ -190,12 +190,23 @@ pub struct Problem {
 }
 
 impl Application {
+    /// Any new value of this annotation has the sources fetched at once.
+    pub const REFRESH_ANNOTATION: &str = "atoll.dev/refresh";
+    /// The condition that says whether the sources that have to be fetched could be, at the last attempt.
+    pub const SOURCES_READ: &str = "SourcesRead";
+    /// The condition that says that something in the sources may not work as its author meant.
+    pub const SOURCE_WARNING: &str = "SourceWarning";
     /// The condition that says whether any objects differ from their manifests and are left so.
     pub const DRIFTED: &str = "Drifted";
     /// The condition that says whether the placement gave the clusters that it asks for.
     pub const SCHEDULED: &str = "Scheduled";
     /// The condition that says that a failover is due, and is being held back.
     pub const FAILOVER_FROZEN: &str = "FailoverFrozen";
+
+    /// How it leaves a cluster. One that only observes deletes nothing, whatever it did before and its agents have heard.
+    pub fn departure(&self, usual: DeletionPolicy) -> DeletionPolicy {
+        if self.spec.observe_only { DeletionPolicy::Orphan } else { usual }
+    }
 
     pub fn target_namespace(&self) -> &str {
         self.spec.target_namespace.as_deref().or(self.metadata.namespace.as_deref()).unwrap_or("default")

@@ -91,6 +91,10 @@ impl Conditions {
         }
     }
 
+    pub fn remove(&mut self, kind: &str) {
+        self.conditions.retain(|condition| condition.type_ != kind);
+    }
+
     /// Whether the two would give different answers to `kubectl wait`, as opposed to differing only in words.
     pub fn turns_from(&self, old: &Self) -> bool {
         self.observed_generation != old.observed_generation

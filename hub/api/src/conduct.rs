@@ -3,6 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::{Flaw, UnknownFields};
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Adopt {
     Never,
@@ -37,6 +39,15 @@ pub struct ObjectTarget {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 253))]
     pub name: Option<String>,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
+}
+
+impl ObjectTarget {
+    /// Without a key that is misspelt, it would be of more objects.
+    pub fn check(&self, path: &str) -> Result<(), Flaw> {
+        self.unknown.refuse(path, &["group", "kind", "namespace", "name"])
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -19,9 +19,11 @@ mod name;
 mod placement_policy;
 mod plan;
 mod revision;
+mod source;
 pub mod strict;
 mod taint;
 mod unknown;
+mod variation;
 
 pub use application::*;
 pub use capacity::*;
@@ -37,8 +39,10 @@ pub use name::*;
 pub use placement_policy::*;
 pub use plan::*;
 pub use revision::*;
+pub use source::*;
 pub use taint::*;
 pub use unknown::{Flaw, UnknownFields};
+pub use variation::*;
 
 /// Where the hub runs, unless it is told otherwise.
 pub const HUB_NAMESPACE: &str = "atoll-system";
@@ -64,6 +68,10 @@ pub fn definitions() -> Vec<CustomResourceDefinition> {
     revision.spec.versions.iter_mut().for_each(|version| version.subresources = None);
     definitions.push(revision);
     definitions
+}
+
+fn any_mapping(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    schemars::json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -4,7 +4,7 @@ use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Capacity, Conditions, WorkloadRef};
+use crate::{Capacity, Conditions, Provenance, WorkloadRef};
 
 /// What the version consists of. It cannot be changed.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
@@ -21,6 +21,7 @@ use crate::{Capacity, Conditions, WorkloadRef};
     printcolumn(name = "Application", type_ = "string", json_path = ".spec.application"),
     printcolumn(name = "Number", type_ = "integer", json_path = ".spec.number"),
     printcolumn(name = "Objects", type_ = "integer", json_path = ".spec.objects"),
+    printcolumn(name = "Commit", type_ = "string", json_path = ".spec.sources[*].commit", priority = "1"),
     printcolumn(name = "Digest", type_ = "string", json_path = ".spec.digest", priority = "1"),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
 )]
@@ -32,11 +33,23 @@ pub struct RevisionSpec {
     pub application: String,
     #[serde(flatten)]
     pub content: Content,
+    /// The commits, versions and digests that it was made from.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256))]
+    pub sources: Vec<Provenance>,
+    /// What in them may not work as its author meant.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64), inner(length(max = 1024)))]
+    pub warnings: Vec<String>,
+    /// A name for each of its charts that generates values. Those are stored for as long as a Revision has the name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256), inner(length(max = 64)))]
+    pub releases: Vec<String>,
     /// How many objects it has.
     pub objects: i32,
     /// What they ask of a cluster.
     pub outline: Outline,
-    /// A digest of the parts of the Application that it was made from. While they stay the same, the sources are not read again.
+    /// A digest of the parts of the Application that it was made from, and of what they pointed at. While they stay the same, the sources are not read again.
     #[schemars(length(max = 135))]
     pub inputs: String,
 }
@@ -80,6 +93,9 @@ pub struct Content {
     /// The namespace for objects that name none.
     #[schemars(length(max = 63))]
     pub target_namespace: String,
+    /// The objects differ from cluster to cluster, and are worked out for each from what the digest names.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub varies: bool,
 }
 
 /// The label with which Revisions and Deliveries name their Application.

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 // The API server drops a key that its schema lacks, and a match without one of its keys matches more. Flattened into a
 // type, this makes the schema keep such keys.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct UnknownFields(BTreeMap<String, Value>);
 
 /// Something wrong in a spec that the API server let through.
@@ -26,7 +26,7 @@ impl Flaw {
 }
 
 impl UnknownFields {
-    pub(crate) fn refuse(&self, path: &str, known: &[&str]) -> Result<(), Flaw> {
+    pub fn refuse(&self, path: &str, known: &[&str]) -> Result<(), Flaw> {
         self.0.keys().next().map_or(Ok(()), |key| Err(unknown_field(&format!("{path}.{key}"), key, known)))
     }
 }

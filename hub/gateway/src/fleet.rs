@@ -2,6 +2,7 @@
 //! from the agents, so none of it is stored.
 
 use std::{
+    borrow::Cow,
     collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
 };
@@ -19,10 +20,14 @@ use tokio::{
     time::Instant,
 };
 
-use crate::order::Standing;
+use crate::{
+    apis::Catalogue,
+    order::{self, Rendered, Standing},
+};
 
 pub struct Fleet {
     lines: Mutex<HashMap<ClusterName, Line>>,
+    apis: Catalogue,
     announce: Box<dyn Fn(News<'_>) + Send + Sync>,
 }
 
@@ -35,6 +40,8 @@ pub enum News<'a> {
     Application(&'a AppKey),
     /// A cluster that has just connected is ready with it as ordered, and has nothing more to say.
     Confirmed(&'a AppKey),
+    /// A cluster that has a recipe of it has told of another version, or of other APIs.
+    Capabilities(&'a AppKey),
 }
 
 /// What an agent has said of one application.
@@ -71,7 +78,10 @@ struct Line {
     orders: BTreeMap<Arc<AppKey>, Arc<Standing>>,
     /// Without their `app`.
     reports: BTreeMap<Arc<AppKey>, Arc<Report>>,
+    rendered: BTreeMap<Arc<AppKey>, Arc<Rendered>>,
+    /// Without their `apis`.
     facts: Facts,
+    apis: Option<Arc<str>>,
     last_heard: Option<Instant>,
     seat: Option<Arc<Seat>>,
 }
@@ -88,7 +98,7 @@ pub(crate) struct Seat {
 impl Fleet {
     /// `announce` is called under a lock, and must only take note.
     pub fn new(announce: impl Fn(News<'_>) + Send + Sync + 'static) -> Self {
-        Self { lines: Mutex::default(), announce: Box::new(announce) }
+        Self { lines: Mutex::default(), apis: Catalogue::default(), announce: Box::new(announce) }
     }
 
     /// Follows a change to a stored Delivery. A decision that is gone is no longer sent, which orders nothing.
@@ -117,6 +127,9 @@ impl Fleet {
             if line.orders.get(&app).is_some_and(is_removal) && order.as_ref().is_some_and(|order| !is_removal(order)) {
                 line.reports.remove(&app);
             }
+            if order.as_ref().is_none_or(|order| order.recipe.is_none()) {
+                line.rendered.remove(&app);
+            }
             match order {
                 Some(order) => drop(line.orders.insert(app.clone(), order)),
                 None => drop(line.orders.remove(&app)),
@@ -144,6 +157,42 @@ impl Fleet {
             None => Heard::NotYet,
         };
         clusters.into_iter().map(|cluster| (cluster.clone(), heard(cluster))).collect()
+    }
+
+    /// Says what a cluster's recipe gives. Its order waits for that, and is sent again when that changes.
+    pub fn render(&self, cluster: &ClusterName, app: &AppKey, rendered: Arc<Rendered>) {
+        let mut lines = self.lines.lock();
+        let Some(line) = lines.get_mut(cluster) else { return };
+        let Some((app, _)) = line.orders.get_key_value(app).filter(|(_, order)| order.recipe == Some(rendered.recipe))
+        else {
+            return;
+        };
+        let before = line.rendered.insert(app.clone(), rendered.clone());
+        if before.as_ref() != Some(&rendered) {
+            // An order for what was there before may be on its way, and the agent's last report then says nothing.
+            let is_due = before.is_some() || line.answer(app).is_none();
+            line.seat.iter().filter(|_| is_due).for_each(|seat| seat.unsent.post(app.clone()));
+            (self.announce)(News::Application(app));
+        }
+    }
+
+    pub fn rendered(&self, cluster: &ClusterName, app: &AppKey) -> Option<Arc<Rendered>> {
+        self.lines.lock().get(cluster)?.rendered.get(app).cloned()
+    }
+
+    /// Whether a cluster is connected, and would have to be sent this content.
+    pub fn lacks(&self, cluster: &ClusterName, app: &AppKey, digest: Digest) -> bool {
+        self.lines
+            .lock()
+            .get(cluster)
+            .is_some_and(|line| line.seat.is_some() && line.held(app) != Some(&digest.to_string()))
+    }
+
+    /// A cluster's Kubernetes version and its APIs, once its agent has told this hub.
+    pub fn capabilities(&self, cluster: &ClusterName) -> Option<(String, Arc<str>)> {
+        let lines = self.lines.lock();
+        let line = lines.get(cluster).filter(|line| !line.facts.kubernetes_version.is_empty())?;
+        Some((line.facts.kubernetes_version.clone(), line.apis.clone().unwrap_or_default()))
     }
 
     /// `None` if the cluster has not connected since this hub started.
@@ -184,14 +233,14 @@ impl Fleet {
         let line = lines.entry(cluster.clone()).or_default();
         line.seat.replace(seat.clone()).iter().for_each(|former| former.replaced.notify_one());
         line.last_heard = Some(Instant::now());
-        line.facts = hello.facts.unwrap_or_default();
+        self.learn(line, hello.facts.unwrap_or_default());
         line.reports = hello
             .reports
             .into_iter()
             .filter_map(|mut report| Some((line.key(report.app.take()?), Arc::new(report))))
             .collect();
-        for (app, order) in &line.orders {
-            let answer = line.reports.get(app).filter(|report| report.answers(&order.action));
+        for app in line.orders.keys() {
+            let answer = line.answer(app);
             if answer.is_none() {
                 seat.unsent.post(app.clone());
             }
@@ -209,7 +258,7 @@ impl Fleet {
         let Some(line) = lines.get_mut(cluster).filter(|line| line.is_seated(seat)) else { return };
         line.last_heard = Some(Instant::now());
         seat.orders_read.send_if_modified(|read| std::mem::replace(read, message.orders_read) != message.orders_read);
-        let mut changed = message.facts.map(|facts| line.facts = facts).is_some();
+        let mut changed = message.facts.map(|facts| self.learn(line, facts)).is_some();
         for mut report in message.reports {
             let Some(app) = report.app.take().map(|app| line.key(app)) else { continue };
             let was_unclaimed = line.is_unclaimed(&app);
@@ -236,19 +285,31 @@ impl Fleet {
         let due = |app: Arc<AppKey>| {
             let lines = self.lines.lock();
             let line = lines.get(cluster)?;
-            let standing = line.orders.get(&app)?;
-            let running = line.reports.get(&app).filter(|report| report.state() != State::Removing);
-            let held = running.and_then(|report| report.held.as_ref()).map(|run| &*run.digest);
-            let lacks = standing.digest().filter(|digest| held != Some(digest)).and_then(|digest| digest.parse().ok());
-            Some(Due { order: standing.order(&app)?, lacks })
+            let action = line.action(&app).filter(|_| !line.orders[&app].withheld)?;
+            let lacks = order::digest(&action)
+                .filter(|digest| line.held(&app) != Some(digest))
+                .and_then(|digest| digest.parse().ok());
+            Some(Due { order: order::order(&app, action.into_owned()), lacks })
         };
         apps.filter_map(due).collect()
     }
 
-    pub(crate) fn may_fetch(&self, cluster: &ClusterName, app: &AppKey, digest: &str) -> bool {
+    /// `None` unless the cluster has an order to run that content. Within, the recipe that it comes from, if it has one.
+    pub(crate) fn may_fetch(&self, cluster: &ClusterName, app: &AppKey, digest: &str) -> Option<Option<Digest>> {
         let lines = self.lines.lock();
-        let order = lines.get(cluster).and_then(|line| line.orders.get(app));
-        order.is_some_and(|order| !order.withheld && order.digest() == Some(digest))
+        let line = lines.get(cluster)?;
+        let standing = line.orders.get(app).filter(|standing| !standing.withheld)?;
+        let standby = line.rendered.get(app).and_then(|rendered| rendered.standby.as_ref()?.0.digest.parse().ok());
+        (order::digest(&*line.action(app)?) == Some(digest)).then_some(standby.or(standing.recipe))
+    }
+
+    fn learn(&self, line: &mut Line, mut facts: Facts) {
+        let apis = self.apis.share(&std::mem::take(&mut facts.apis)).or(line.apis.clone());
+        let is_news = apis != line.apis || facts.kubernetes_version != line.facts.kubernetes_version;
+        (line.facts, line.apis) = (facts, apis);
+        for (app, _) in line.orders.iter().filter(|(_, order)| is_news && order.recipe.is_some()) {
+            (self.announce)(News::Capabilities(app));
+        }
     }
 }
 
@@ -258,6 +319,21 @@ const MAX_REPORTS: usize = 10_000;
 impl Line {
     fn key(&self, app: AppKey) -> Arc<AppKey> {
         self.orders.get_key_value(&app).map_or_else(|| Arc::new(app), |(shared, _)| shared.clone())
+    }
+
+    fn action(&self, app: &AppKey) -> Option<Cow<'_, Action>> {
+        self.orders.get(app)?.action_with(self.rendered.get(app).map(|rendered| &**rendered))
+    }
+
+    /// The agent's report, if it is on the very order that stands.
+    fn answer(&self, app: &AppKey) -> Option<&Report> {
+        let report = self.reports.get(app)?;
+        report.answers(&*self.action(app)?).then_some(report)
+    }
+
+    /// The digest of the content that the agent runs.
+    fn held(&self, app: &AppKey) -> Option<&str> {
+        Some(&self.reports.get(app).filter(|report| report.state() != State::Removing)?.held.as_ref()?.digest)
     }
 
     fn is_seated(&self, seat: &Arc<Seat>) -> bool {

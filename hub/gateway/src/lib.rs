@@ -4,6 +4,7 @@
 //! Deliveries give it and the reports that its agent has sent. [`serve`] connects the two with the agents, and asks a
 //! [`Registry`] whatever only the hub's stored state can answer.
 
+mod apis;
 mod authority;
 mod fleet;
 mod listener;
@@ -16,11 +17,12 @@ use std::{sync::Arc, time::Duration};
 use atoll_api::ClusterName;
 use atoll_proto::{
     Bundle, Digest,
-    wire::{Topology, gateway_server::GatewayServer},
+    wire::{AppKey, Topology, gateway_server::GatewayServer},
 };
 pub use authority::{Authority, AuthorityError, Peer};
 pub use fleet::{Fleet, Heard, News, Presence};
 pub use listener::listen;
+pub use order::{Rendered, tailoring};
 use tokio::net::TcpListener;
 
 /// An agent's first message has a report for each of its applications.
@@ -37,6 +39,15 @@ pub trait Registry: Send + Sync + 'static {
     fn recognise(&self, peer: &Peer) -> Result<(), Refusal>;
 
     fn content(&self, digest: Digest) -> impl Future<Output = Result<Bundle, Refusal>> + Send;
+
+    /// The content with that digest, which a recipe has given for a cluster.
+    fn rendering(
+        &self,
+        cluster: &ClusterName,
+        app: &AppKey,
+        recipe: Digest,
+        digest: Digest,
+    ) -> impl Future<Output = Result<Bundle, Refusal>> + Send;
 
     /// The content, if it is in memory. It must not block.
     fn content_at_hand(&self, digest: Digest) -> Option<Bundle>;

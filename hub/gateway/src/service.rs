@@ -106,11 +106,15 @@ impl<R: Registry> Gateway for Service<R> {
     async fn fetch(&self, request: Request<FetchRequest>) -> Result<Response<Self::FetchStream>, Status> {
         let peer = self.identify(&request, "fetch")?;
         let FetchRequest { app, digest } = request.into_inner();
-        let ordered =
-            digest.parse().ok().filter(|_| self.fleet.may_fetch(&peer.cluster, &app.unwrap_or_default(), &digest));
-        let not_ordered =
-            || Status::permission_denied(format!("cluster {} has no order to run that content", peer.cluster));
-        let bundle = self.registry.content(ordered.ok_or_else(|| refuse("fetch", not_ordered()))?).await?;
+        let app = app.unwrap_or_default();
+        let bundle = match digest.parse().ok().zip(self.fleet.may_fetch(&peer.cluster, &app, &digest)) {
+            Some((digest, None)) => self.registry.content(digest).await?,
+            Some((digest, Some(recipe))) => self.registry.rendering(&peer.cluster, &app, recipe, digest).await?,
+            None => {
+                let why = format!("cluster {} has no order to run that content", peer.cluster);
+                return Err(refuse("fetch", Status::permission_denied(why)));
+            }
+        };
         SENT.with_label_values(&["bundle"]).inc();
         let packed = bundle.packed().clone();
         let starts = (0..packed.len()).step_by(CHUNK_BYTES);

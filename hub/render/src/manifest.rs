@@ -1,14 +1,18 @@
 //! The few things that the hub asks of an object. All else about it is for the workload cluster to judge.
 
-use std::collections::{BTreeMap, btree_map::Entry};
+use std::{
+    collections::{BTreeMap, btree_map::Entry},
+    fmt,
+};
 
 use serde_json::Value;
 
-use crate::InputError;
+use crate::{InputError, yaml::MAX_DEPTH};
 
 /// What etcd takes in one request.
 const MAX_OBJECT_BYTES: usize = 3 << 19;
-const MAX_OBJECTS: usize = 10_000;
+const ANNOTATIONS: [&str; 3] = ["atoll.dev/order", "atoll.dev/replace", "atoll.dev/prune"];
+pub(crate) const MAX_OBJECTS: usize = 10_000;
 
 /// An object, and where it was written.
 #[derive(Clone, Debug, PartialEq)]
@@ -17,12 +21,25 @@ pub struct Manifest {
     pub value: Value,
 }
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Identity {
-    group: String,
-    kind: String,
-    namespace: String,
-    name: String,
+/// What tells an object from the others of its application.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Identity {
+    pub(crate) group: String,
+    pub(crate) kind: String,
+    pub(crate) namespace: Option<String>,
+    pub(crate) name: String,
+}
+
+impl Identity {
+    pub(crate) fn within<'a>(&'a self, target_namespace: &'a str) -> [&'a str; 4] {
+        [&self.group, &self.kind, self.namespace.as_deref().unwrap_or(target_namespace), &self.name]
+    }
+}
+
+impl fmt::Display for Identity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.kind, self.name)
+    }
 }
 
 /// Checks manifests and joins them in order. An object that is written twice alike is taken once.
@@ -32,17 +49,8 @@ pub fn assemble(manifests: Vec<Manifest>, target_namespace: &str) -> Result<Vec<
     let mut kept: Vec<Manifest> = Vec::new();
     let mut places = BTreeMap::new();
     for manifest in flat {
-        let identity = manifest.identify(target_namespace)?;
-        manifest.check_annotations()?;
-        let what = format!("{} {}", identity.kind, identity.name);
-        let bytes = manifest.value.to_string().len();
-        if bytes > MAX_OBJECT_BYTES {
-            let problem = format!(
-                "{what} is {bytes} bytes as JSON, and no cluster stores more than {MAX_OBJECT_BYTES}; split it"
-            );
-            return Err(manifest.error(problem));
-        }
-        match places.entry(identity) {
+        let (identity, _) = manifest.check()?;
+        match places.entry(identity.within(target_namespace).map(str::to_owned)) {
             Entry::Vacant(_) if kept.len() == MAX_OBJECTS => {
                 return Err(manifest.error(format!("an application has at most {MAX_OBJECTS} objects; split it")));
             }
@@ -53,7 +61,7 @@ pub fn assemble(manifests: Vec<Manifest>, target_namespace: &str) -> Result<Vec<
             Entry::Occupied(place) if kept[*place.get()].value == manifest.value => {}
             Entry::Occupied(place) => {
                 let first = &kept[*place.get()].origin;
-                return Err(manifest.error(format!("{what} is also declared, differently, at {first}; keep one")));
+                return Err(manifest.error(format!("{identity} is also declared, differently, at {first}; keep one")));
             }
         }
     }
@@ -85,7 +93,21 @@ impl Manifest {
         Ok(())
     }
 
-    fn identify(&self, target_namespace: &str) -> Result<Identity, InputError> {
+    /// Gives what the object is, and its JSON.
+    pub(crate) fn check(&self) -> Result<(Identity, String), InputError> {
+        let identity = self.identify()?;
+        self.check_annotations()?;
+        let json = self.value.to_string();
+        if json.len() > MAX_OBJECT_BYTES {
+            let bytes = json.len();
+            return Err(self.error(format!(
+                "{identity} is {bytes} bytes as JSON, and no cluster stores more than {MAX_OBJECT_BYTES}; split it"
+            )));
+        }
+        Ok((identity, json))
+    }
+
+    fn identify(&self) -> Result<Identity, InputError> {
         if !self.value.is_object() {
             return Err(self.error("expected a Kubernetes object, with apiVersion, kind and metadata"));
         }
@@ -96,7 +118,7 @@ impl Manifest {
             return Err(self.error(format!("{api_version:?} is not an apiVersion; write VERSION or GROUP/VERSION")));
         }
         if group == "kustomize.config.k8s.io" {
-            return Err(self.error("this is a kustomization; deploy what `kustomize build` prints for it"));
+            return Err(self.error("this is a kustomization; give its own folder, so that it is built"));
         }
         if self.text("metadata.generateName")?.is_some() && self.text("metadata.name")?.is_none() {
             return Err(
@@ -106,7 +128,7 @@ impl Manifest {
         Ok(Identity {
             group: group.to_owned(),
             kind: kind.to_owned(),
-            namespace: self.text("metadata.namespace")?.unwrap_or(target_namespace).to_owned(),
+            namespace: self.text("metadata.namespace")?.map(str::to_owned),
             name: required("metadata.name")?.to_owned(),
         })
     }
@@ -119,6 +141,12 @@ impl Manifest {
                 Value::String(text) if is_valid(text) => Ok(()),
                 other => Err(self.error(format!("the annotation {key} must be {expected}, and is {other}"))),
             };
+        let keys = self.value["metadata"]["annotations"].as_object().into_iter().flat_map(|all| all.keys());
+        for key in keys.filter(|key| !ANNOTATIONS.contains(&key.as_str())) {
+            if let Some(meant) = ANNOTATIONS.iter().find(|known| strsim::damerau_levenshtein(key, known) <= 1) {
+                return Err(self.error(format!("the annotation {key} means nothing; did you mean {meant}?")));
+            }
+        }
         check("atoll.dev/order", "a whole number in quotes", |text| text.parse::<i32>().is_ok())?;
         ["atoll.dev/replace", "atoll.dev/prune"]
             .iter()
@@ -135,5 +163,24 @@ impl Manifest {
 
     fn error(&self, problem: impl Into<String>) -> InputError {
         InputError::new(&self.origin, problem)
+    }
+}
+
+/// For an object that is being edited, which must not outgrow what could have been written.
+pub(crate) fn check_bounds(object: &Value) -> Result<(), String> {
+    fn height(value: &Value) -> usize {
+        let below = value
+            .as_array()
+            .into_iter()
+            .flatten()
+            .chain(value.as_object().into_iter().flat_map(|fields| fields.values()));
+        below.map(|inner| height(inner) + 1).max().unwrap_or(0)
+    }
+    if height(object) > MAX_DEPTH {
+        Err(format!("values are nested more than {MAX_DEPTH} deep"))
+    } else if object.to_string().len() > MAX_OBJECT_BYTES {
+        Err(format!("it grows past {MAX_OBJECT_BYTES} bytes, which no cluster stores"))
+    } else {
+        Ok(())
     }
 }

@@ -4,6 +4,7 @@
 use std::{borrow::Cow, collections::HashMap};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, StrInput, Tag};
 
@@ -11,20 +12,36 @@ use crate::{InputError, Manifest, scalar};
 
 pub const MAX_FILE_BYTES: usize = 128 << 20;
 /// Below the depth at which the JSON readers further on give up.
-const MAX_DEPTH: usize = 100;
+pub(crate) const MAX_DEPTH: usize = 100;
 /// How much anchors and aliases may copy in one file, counting [`NODE_BYTES`] for each value.
 const MAX_COPIED_BYTES: usize = 64 << 20;
 const NODE_BYTES: usize = 128;
+/// This bounds memory, which a file's size does not: `{a},` is four bytes, and takes 700 once it is read.
+const MAX_VALUES: usize = 10_000_000;
+const VALUES_PER_MAPPING: usize = 10;
 
 #[derive(Debug, Default)]
 pub struct Reading {
     pub manifests: Vec<Manifest>,
     /// Oddities that kubectl lets through too.
     pub warnings: Vec<InputError>,
+    /// Toward [`MAX_VALUES`].
+    values: usize,
+}
+
+impl From<Vec<Manifest>> for Reading {
+    fn from(manifests: Vec<Manifest>) -> Self {
+        Self { manifests, ..Self::default() }
+    }
 }
 
 /// Reads the objects in a YAML or JSON file, with lists flattened. `name` is for messages.
 pub fn read(name: &str, bytes: &[u8]) -> Result<Reading, InputError> {
+    read_more(Reading::default(), name, bytes)
+}
+
+/// The same, for one of several files that share the limit on values.
+pub fn read_more(mut reading: Reading, name: &str, bytes: &[u8]) -> Result<Reading, InputError> {
     if bytes.len() > MAX_FILE_BYTES {
         return Err(InputError::new(name, format!("the file is larger than {} MiB", MAX_FILE_BYTES >> 20)));
     }
@@ -33,22 +50,33 @@ pub fn read(name: &str, bytes: &[u8]) -> Result<Reading, InputError> {
         let line = text.split(['\u{FFFD}', '\0']).next().unwrap_or_default().matches('\n').count() + 1;
         return Err(InputError::new(format!("{name}:{line}"), "the text is not UTF-8; save the file as UTF-8"));
     }
-    let mut reader = Reader {
-        name,
-        events: Parser::new_from_str(&text),
-        line: 1,
-        anchors: HashMap::new(),
-        copied: 0,
-        item_lines: Vec::new(),
-        reading: Reading::default(),
-    };
-    reader.documents()?;
-    Ok(reader.reading)
+    let mut lines_above = 0;
+    for stream in streams(&text) {
+        let (events, anchors, item_lines) = (Parser::new_from_str(stream), HashMap::new(), Vec::new());
+        let mut reader = Reader { name, events, lines_above, line: 1, anchors, copied: 0, item_lines, reading };
+        reader.documents()?;
+        (reading, lines_above) = (reader.reading, lines_above + stream.matches('\n').count());
+    }
+    Ok(reading)
+}
+
+/// The whole text; or each of several JSON objects with nothing between them, as jq prints them and kubectl takes them.
+fn streams(text: &str) -> impl Iterator<Item = &str> {
+    let values = || serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
+    let is_json = text.trim_start().starts_with('{') && values().all(|value| value.is_ok());
+    let (mut values, mut start) = (values(), 0);
+    let objects = std::iter::from_fn(move || {
+        values.next().filter(|_| is_json)?.ok()?;
+        Some(&text[std::mem::replace(&mut start, values.byte_offset())..start])
+    });
+    (!is_json).then_some(text).into_iter().chain(objects)
 }
 
 struct Reader<'a> {
     name: &'a str,
     events: Parser<'a, StrInput<'a>>,
+    /// The lines of the file before those of `events`.
+    lines_above: usize,
     /// Of the latest event.
     line: usize,
     anchors: HashMap<usize, Node>,
@@ -98,6 +126,7 @@ impl<'a> Reader<'a> {
 
     fn node(&mut self, event: Event<'a>, depth: usize, is_items: bool) -> Result<Node, InputError> {
         let anchor = event.anchor_id();
+        self.count_values(if matches!(event, Event::MappingStart { .. }) { VALUES_PER_MAPPING } else { 1 })?;
         let node = match event {
             _ if depth > MAX_DEPTH => return Err(self.too_deep()),
             Event::Scalar { value, style, tag, .. } => Node::leaf(self.scalar(value, style, tag.as_deref())?),
@@ -205,8 +234,18 @@ impl<'a> Reader<'a> {
         }
     }
 
+    fn count_values(&mut self, count: usize) -> Result<(), InputError> {
+        self.reading.values += count;
+        if self.reading.values > MAX_VALUES {
+            let limit = format!("{MAX_VALUES} values, where a mapping counts as {VALUES_PER_MAPPING}");
+            return Err(self.error(format!("the input has more than {limit}; split it")));
+        }
+        Ok(())
+    }
+
     fn count_copy(&mut self, node: &Node) -> Result<(), InputError> {
         self.copied += node.bytes;
+        self.count_values(node.bytes / NODE_BYTES * VALUES_PER_MAPPING)?;
         if self.copied > MAX_COPIED_BYTES {
             return Err(self.error(format!("anchors and aliases expand to more than {} MiB", MAX_COPIED_BYTES >> 20)));
         }
@@ -243,6 +282,6 @@ impl<'a> Reader<'a> {
     }
 
     fn origin(&self, line: usize) -> String {
-        format!("{}:{line}", self.name)
+        format!("{}:{}", self.name, self.lines_above + line)
     }
 }

@@ -28,6 +28,7 @@ fn every_way_of_saving_a_file_gives_the_same_objects() {
         format!("\u{FEFF}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
         format!("---\n# only a comment\n---\n{a}--- # next\n\n---\n{b}...\n").into_bytes(),
         format!("{clean}---\n{b}").into_bytes(),
+        format!("{:#}\n{}{}\n", expected[0], expected[1], expected[1]).into_bytes(),
         json!({"apiVersion": "v1", "kind": "List", "items": expected}).to_string().into_bytes(),
         json!({"apiVersion": "v1", "kind": "ConfigMapList", "items": untyped}).to_string().into_bytes(),
     ];
@@ -80,6 +81,11 @@ fn one_bad_document_refuses_the_file_with_its_line() {
         let message = objects(format!("{}---\n{bad}", config_map("a"))).unwrap_err().to_string();
         assert!(message.contains(expected), "expected {expected:?}, got {message:?}");
     }
+    let second = objects(format!("{:#}\n{{}}", objects(config_map("a")).unwrap()[0])).unwrap_err();
+    assert_eq!(second.to_string(), "app.yaml:8: `apiVersion` is missing");
+    assert!(
+        objects(format!("[{}]", "{},".repeat(1_000_001))).unwrap_err().problem.contains("more than 10000000 values")
+    );
     let latin1 = [config_map("a").as_bytes(), b"data: {a: caf\xe9}\n"].concat();
     assert_eq!(objects(latin1).unwrap_err().to_string(), "app.yaml:5: the text is not UTF-8; save the file as UTF-8");
 }
@@ -106,5 +112,28 @@ proptest! {
     fn json_is_read_as_json(spec in any_json()) {
         let object = json!({"apiVersion": "v1", "kind": "Thing", "metadata": {"name": "a"}, "spec": spec});
         prop_assert_eq!(objects(format!("{object:#}")), Ok(vec![object]));
+    }
+
+    #[test]
+    fn yaml_gives_the_same_objects_however_it_is_saved(specs in prop::collection::vec(any_json(), 1..4), manner in 0..4) {
+        let object = |(index, spec)| json!({"apiVersion": "v1", "kind": "Thing", "metadata": {"name": format!("a{index}")}, "spec": spec});
+        let written: Vec<_> = specs.into_iter().enumerate().map(object).collect();
+        let text: String = written.iter().map(|object| format!("--- # next\n{}", serde_saphyr::to_string(object).unwrap())).collect();
+        let saved: Vec<u8> = match manner {
+            0 => text.into(),
+            1 => format!("\u{FEFF}{}", text.replace('\n', "\r\n")).into(),
+            2 => format!("\u{FEFF}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            _ => format!("\u{FEFF}{text}").encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        };
+        prop_assert_eq!(objects(saved), Ok(written));
+    }
+
+    #[test]
+    fn a_damaged_file_is_read_or_refused_with_its_line(edits in prop::collection::vec((any::<prop::sample::Index>(), any::<u8>()), 1..4)) {
+        let mut bytes = (config_map("a") + "data: &d {a: 'b', c: [1]}\nmore: *d\n---\n" + &config_map("b") + "x: |\n  y\n").into_bytes();
+        edits.iter().for_each(|(place, byte)| *place.get_mut(&mut bytes) = *byte);
+        if let Err(error) = objects(bytes) {
+            prop_assert!(error.origin.strip_prefix("app.yaml:").is_some_and(|line| line.parse::<u32>().is_ok()), "{error}");
+        }
     }
 }

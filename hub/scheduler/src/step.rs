@@ -11,8 +11,9 @@ use crate::Placement;
 pub enum Goal<'a> {
     /// Decide nothing new.
     Stay,
-    /// Run a revision as placed. While `cautious`, no cluster gives up a copy that it can be reached for.
-    Run { revision: i64, placement: &'a Placement, cautious: bool },
+    /// Run a revision as placed, and leave other clusters by `departure`. While `cautious`, no cluster gives up a copy
+    /// that it can be reached for.
+    Run { revision: i64, placement: &'a Placement, departure: DeletionPolicy, cautious: bool },
     /// Leave every cluster.
     End(DeletionPolicy),
 }
@@ -47,7 +48,7 @@ pub fn step(
     });
     match goal {
         Goal::Stay => {}
-        Goal::Run { revision, placement, cautious } => {
+        Goal::Run { revision, placement, departure, cautious } => {
             // A cluster that was ordered off may have obeyed, whatever it last said.
             let sight = |name: &ClusterName| match standing.get(name).is_some_and(|decision| decision.removal.is_some())
             {
@@ -55,6 +56,11 @@ pub fn step(
                 false => sight(name),
             };
             aim(&mut next, revision, placement);
+            // A deletion that has not been carried out may yet be spared.
+            if departure == DeletionPolicy::Orphan {
+                let removals = next.values_mut().filter(|decision| decision.removal.is_some());
+                removals.for_each(|decision| order_removal(decision, departure, now));
+            }
             // What falls short of the policy is no replacement. And absence is no order, so a missing Cluster's copy stays.
             let is_safe = !cautious && placement.shortfall.is_none();
             let may_yield = |decision: &Decision| {
@@ -73,7 +79,7 @@ pub fn step(
                     ..sight(name)
                 };
                 dispensable(&mut next, revision, placement, &sight)
-                    .for_each(|decision| order_removal(decision, DeletionPolicy::Delete, now));
+                    .for_each(|decision| order_removal(decision, departure, now));
             }
         }
         Goal::End(policy) => {
@@ -233,7 +239,12 @@ mod tests {
         }
 
         fn choose(&mut self, clusters: &str) -> String {
-            self.pursue(Goal::Run { revision: 1, placement: &placed(clusters), cautious: false })
+            self.pursue(Goal::Run {
+                revision: 1,
+                placement: &placed(clusters),
+                departure: DeletionPolicy::Delete,
+                cautious: false,
+            })
         }
 
         /// Gives the decisions as `a b~ c!`: chosen, leaving, and ordered off.
@@ -288,7 +299,12 @@ mod tests {
     #[test]
     fn health_at_an_earlier_revision_does_not_count() {
         assert_eq!(
-            Story::on("a b").pursue(Goal::Run { revision: 2, placement: &placed("b"), cautious: false }),
+            Story::on("a b").pursue(Goal::Run {
+                revision: 2,
+                placement: &placed("b"),
+                departure: DeletionPolicy::Delete,
+                cautious: false
+            }),
             "a~ b"
         );
     }
@@ -297,7 +313,8 @@ mod tests {
     fn undoing_a_move_does_not_trust_a_copy_that_was_ordered_off() {
         let mut story = Story::on("a b");
         assert_eq!(story.choose("b"), "a! b");
-        let goal = Goal::Run { revision: 1, placement: &placed("a"), cautious: false };
+        let goal =
+            Goal::Run { revision: 1, placement: &placed("a"), departure: DeletionPolicy::Delete, cautious: false };
         assert!(
             step(&story.decisions, goal, |_| HEALTHY, Timestamp::MAX)
                 .values()
@@ -328,6 +345,7 @@ mod tests {
             Story::on("a b").see("c", HEALTHY).pursue(Goal::Run {
                 revision: 1,
                 placement: &placed("a c"),
+                departure: DeletionPolicy::Delete,
                 cautious: true
             }),
             "a b~ c"

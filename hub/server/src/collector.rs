@@ -1,7 +1,7 @@
-//! Deleting content and uploads that nothing refers to.
+//! Deleting content, uploads and results of Helm that nothing refers to.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
 };
 
@@ -14,7 +14,7 @@ use kube::{
 };
 use tokio::time::{Instant, sleep};
 
-use crate::{cache::Key, content, hub::Hub};
+use crate::{cache::Key, charts, content, hub::Hub};
 
 /// A chunk at one resource version. Storing a bundle again changes that, and so starts its time afresh.
 type Chunk = (Key, Option<String>);
@@ -54,9 +54,14 @@ fn unreferenced(hub: &Hub) -> Option<Vec<Chunk>> {
         wanted
             .extend(uploads.map(|upload| (app.namespace().unwrap_or_default(), Shelf::UPLOADS, upload.digest.clone())));
     }
+    let mut releases = BTreeMap::new();
     for revision in hub.revisions.all() {
-        wanted.insert((home.clone(), content::SHELF, revision.ok()?.spec.content.digest.clone()));
+        let revision = revision.ok()?;
+        wanted.insert((home.clone(), content::SHELF, revision.spec.content.digest.clone()));
+        let app = Key::of(&revision.metadata).sibling(&revision.spec.application);
+        releases.extend(revision.spec.releases.iter().map(|release| (release.clone(), app.clone())));
     }
+    let results = charts::wanted(hub, &releases);
     for delivery in hub.deliveries.all() {
         wanted.extend(
             delivery.ok()?.spec.revisions.iter().map(|used| (home.clone(), content::SHELF, used.digest.clone())),
@@ -64,6 +69,9 @@ fn unreferenced(hub: &Hub) -> Option<Vec<Chunk>> {
     }
     let chunks = hub.chunks.all().into_iter().flatten().filter_map(|chunk| {
         let key = Key::of(&chunk.metadata);
+        if let Some(request) = charts::key_of(&chunk).filter(|_| key.namespace == *home) {
+            return (!results.contains(&request)).then(|| (key, chunk.resource_version()));
+        }
         // An agent on the hub's own cluster has shelves here too.
         let shelf = match chunk.labels().get(Shelf::LABEL)?.as_str() {
             Shelf::UPLOADS => Shelf::UPLOADS,

@@ -6,7 +6,7 @@ use std::{
 };
 
 use atoll_proto::{Bundle, Digest, Shelf, ShelfError};
-use kube::Client;
+use kube::{Client, api::ObjectMeta};
 use parking_lot::Mutex;
 use tokio::sync::{RwLock, Semaphore};
 
@@ -58,7 +58,24 @@ impl Contents {
         self.recent.lock().iter().find(|bundle| bundle.digest() == digest).cloned()
     }
 
-    fn remember(&self, bundle: &Bundle) {
+    /// Takes a bundle from memory, or has it made: once, however many ask at the same time.
+    pub(crate) async fn recall_or<E>(
+        &self,
+        digest: Digest,
+        making: impl Future<Output = Result<Bundle, E>>,
+    ) -> Result<Bundle, E> {
+        if let Some(bundle) = self.recall(digest) {
+            return Ok(bundle);
+        }
+        let reader = self.reader(digest);
+        let _turn = reader.lock().await;
+        match self.recall(digest) {
+            Some(bundle) => Ok(bundle),
+            None => making.await.inspect(|bundle| self.remember(bundle)),
+        }
+    }
+
+    pub(crate) fn remember(&self, bundle: &Bundle) {
         let mut recent = self.recent.lock();
         recent.retain(|known| known.digest() != bundle.digest());
         let mut bytes = 0;
@@ -74,8 +91,12 @@ impl Contents {
 }
 
 pub(crate) fn is_stored(hub: &Hub, digest: Digest) -> bool {
-    let lookup = |name: &str| Some(hub.chunks.get(&Key::new(&hub.settings.namespace, name))?.ok()?.metadata.clone());
-    hub.contents.shelf.holds(digest, lookup) && !hub.contents.damaged.lock().contains(&digest)
+    hub.contents.shelf.holds(digest, |name| chunk(hub, name)) && !hub.contents.damaged.lock().contains(&digest)
+}
+
+/// The metadata of a chunk in the hub's namespace.
+pub(crate) fn chunk(hub: &Hub, name: &str) -> Option<ObjectMeta> {
+    Some(hub.chunks.get(&Key::new(&hub.settings.namespace, name))?.ok()?.metadata.clone())
 }
 
 pub(crate) async fn store(hub: &Hub, bundle: &Bundle) -> kube::Result<()> {
@@ -91,28 +112,18 @@ pub(crate) async fn store(hub: &Hub, bundle: &Bundle) -> kube::Result<()> {
 
 pub(crate) async fn load(hub: &Hub, digest: Digest) -> Result<Bundle, ShelfError> {
     let contents = &hub.contents;
-    if let Some(bundle) = contents.recall(digest) {
-        return Ok(bundle);
-    }
-    let reader = contents.reader(digest);
-    let _turn = reader.lock().await;
-    let read = match contents.recall(digest) {
-        Some(bundle) => return Ok(bundle),
-        None => {
-            let _permit = contents.reads.acquire().await;
-            contents.shelf.get(digest).await
+    let reading = async {
+        let _permit = contents.reads.acquire().await;
+        let read = contents.shelf.get(digest).await;
+        match &read {
+            Ok(_) => drop(contents.damaged.lock().remove(&digest)),
+            // Its application stores it again, from its sources.
+            Err(ShelfError::Damaged(_)) if contents.damaged.lock().insert(digest) => {
+                hub.queues.applications.post(Lane::Routine, hub.applications.keys())
+            }
+            Err(_) => {}
         }
+        read
     };
-    match &read {
-        Ok(bundle) => {
-            contents.damaged.lock().remove(&digest);
-            contents.remember(bundle);
-        }
-        // Its application stores it again, from its sources.
-        Err(ShelfError::Damaged(_)) if contents.damaged.lock().insert(digest) => {
-            hub.queues.applications.post(Lane::Routine, hub.applications.keys())
-        }
-        Err(_) => {}
-    }
-    read
+    contents.recall_or(digest, reading).await
 }

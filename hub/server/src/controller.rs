@@ -45,7 +45,7 @@ pub(crate) async fn run<K: Kind, F: Future<Output = Outcome> + Send + 'static>(
     queue: fn(&Queues) -> &Queue,
     reconcile: fn(Arc<Hub>, Arc<K>) -> F,
 ) -> anyhow::Result<()> {
-    let (mut passes, mut failures, kind) = (JoinSet::new(), HashMap::<Key, Backoff>::new(), K::kind(&()));
+    let (mut passes, mut failures, kind) = (JoinSet::new(), HashMap::<Key, Backoff>::new(), queue(&hub.queues).kind);
     loop {
         let (key, outcome): (Key, Outcome) = tokio::select! {
             Some(ended) = passes.join_next() => ended?,
@@ -72,7 +72,7 @@ pub(crate) async fn run<K: Kind, F: Future<Output = Outcome> + Send + 'static>(
                 }
             }
         };
-        RECONCILES.with_label_values(&[&*kind, result]).inc();
+        RECONCILES.with_label_values(&[kind, result]).inc();
         queue(&hub.queues).done(key, again);
     }
 }

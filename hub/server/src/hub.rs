@@ -18,12 +18,13 @@ use crate::{
     events::Events,
     options::Settings,
     queue::Queue,
+    rendering::Renderings,
     ripple::Ripples,
     roster::Roster,
     triggers,
 };
 
-/// The hub keeps no Secret's data in its caches.
+/// The hub keeps no Secret's data in its caches, but for those that it is to deliver.
 pub(crate) type SecretMeta = PartialObjectMeta<Secret>;
 
 pub(crate) struct Hub {
@@ -38,6 +39,7 @@ pub(crate) struct Hub {
     pub(crate) ripples: Ripples,
     pub(crate) events: Events,
     pub(crate) contents: Contents,
+    pub(crate) renderings: Renderings,
     pub(crate) memos: Memos,
     pub(crate) roster: parking_lot::RwLock<Roster>,
     /// Held from reading the free room to promising some of it.
@@ -53,6 +55,8 @@ pub(crate) struct Hub {
     pub(crate) plans: Cache<Plan>,
     /// The Secrets that hold content and uploads.
     pub(crate) chunks: Cache<SecretMeta>,
+    /// The Secrets that may be delivered.
+    pub(crate) secrets: Cache<Secret>,
     /// The Secrets of the JoinTokens.
     pub(crate) invitations: Cache<SecretMeta>,
 }
@@ -60,6 +64,7 @@ pub(crate) struct Hub {
 /// What each controller has yet to look at.
 pub(crate) struct Queues {
     pub(crate) applications: Queue,
+    pub(crate) renderings: Queue,
     pub(crate) policies: Queue,
     pub(crate) clusters: Queue,
     pub(crate) deliveries: Queue,
@@ -71,6 +76,7 @@ impl Hub {
     pub(crate) fn new(client: Client, settings: Settings, authority: Authority, epoch: Epoch) -> Arc<Self> {
         let queues = Queues {
             applications: Queue::new("Application"),
+            renderings: Queue::new("Rendering"),
             policies: Queue::new("PlacementPolicy"),
             clusters: Queue::new("Cluster"),
             deliveries: Queue::new("Delivery"),
@@ -86,6 +92,7 @@ impl Hub {
             fleet: Arc::new(fleet(hub.clone())),
             events: Events::new(),
             contents: Contents::new(client.clone(), &settings.namespace),
+            renderings: Renderings::new(settings.source_timeout),
             memos: Memos::default(),
             roster: Default::default(),
             promises: Default::default(),
@@ -98,6 +105,7 @@ impl Hub {
             deliveries: Cache::new(hub, triggers::delivery),
             tokens: Cache::new(hub, triggers::token),
             chunks: Cache::new(hub, triggers::chunk),
+            secrets: Cache::new(hub, triggers::secret),
             invitations: Cache::new(hub, triggers::invitation),
             client,
             settings,
@@ -124,6 +132,7 @@ impl Hub {
             self.revisions.health(),
             self.deliveries.health(),
             self.chunks.health(),
+            self.secrets.health(),
         ];
         caches.into_iter().filter_map(Result::err).max().map_or(Ok(()), Err)
     }

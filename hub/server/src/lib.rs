@@ -7,6 +7,7 @@ mod admission;
 mod application;
 mod authority;
 mod cache;
+mod charts;
 mod cluster;
 mod collector;
 mod content;
@@ -22,6 +23,7 @@ mod plan;
 mod policy;
 mod queue;
 mod registry;
+mod rendering;
 mod ripple;
 mod roster;
 mod status;
@@ -73,6 +75,12 @@ async fn serve(client: Client, settings: Settings, readiness: Readiness) -> anyh
     tasks.spawn(controller::run(hub.clone(), |hub| &hub.policies, |queues| &queues.policies, policy::reconcile));
     tasks.spawn(controller::run(hub.clone(), |hub| &hub.tokens, |queues| &queues.tokens, join_token::reconcile));
     tasks.spawn(controller::run(hub.clone(), |hub| &hub.plans, |queues| &queues.plans, plan::reconcile));
+    tasks.spawn(controller::run(
+        hub.clone(),
+        |hub| &hub.applications,
+        |queues| &queues.renderings,
+        rendering::reconcile,
+    ));
     tasks.spawn(admission::run(hub.clone()));
     tasks.spawn(ripple::run(hub.clone()));
     tasks.spawn(events::run(hub.clone()));

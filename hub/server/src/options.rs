@@ -44,6 +44,12 @@ pub(crate) struct Settings {
     /// How long content and uploads are kept once nothing refers to them
     #[arg(long, env = "ATOLL_COLLECT_AFTER", value_name = "DURATION", default_value = "1h", value_parser = positive_duration)]
     pub(crate) collect_after: Duration,
+    /// How often sources are looked at for changes, unless an Application says otherwise
+    #[arg(long, env = "ATOLL_POLL_INTERVAL", value_name = "DURATION", default_value = "1m", value_parser = positive_duration)]
+    pub(crate) poll_interval: Duration,
+    /// How long one run of git, helm or kustomize, or one pull from a registry, may take
+    #[arg(long, env = "ATOLL_SOURCE_TIMEOUT", value_name = "DURATION", default_value = "2m", value_parser = positive_duration)]
+    pub(crate) source_timeout: Duration,
 }
 
 impl Settings {

@@ -40,6 +40,8 @@ pub(crate) enum Lane {
 }
 
 pub(crate) struct Queue {
+    /// For metrics and logs.
+    pub(crate) kind: &'static str,
     state: Mutex<State>,
     changed: Notify,
     depth: IntGauge,
@@ -59,8 +61,8 @@ struct State {
 }
 
 impl Queue {
-    pub(crate) fn new(kind: &str) -> Self {
-        Self { state: Mutex::new(State::new()), changed: Notify::new(), depth: DEPTH.with_label_values(&[kind]) }
+    pub(crate) fn new(kind: &'static str) -> Self {
+        Self { kind, state: Mutex::new(State::new()), changed: Notify::new(), depth: DEPTH.with_label_values(&[kind]) }
     }
 
     pub(crate) fn post(&self, lane: Lane, keys: impl IntoIterator<Item = Key>) {

@@ -2,10 +2,10 @@
 
 use atoll_api::ClusterName;
 use atoll_gateway::{Applicant, Peer, Refusal, Registry};
-use atoll_proto::{Bundle, Digest, ShelfError};
+use atoll_proto::{Bundle, Digest, ShelfError, wire::AppKey};
 use atoll_service::describe;
 
-use crate::{admission, cache::Key, content, hub::Hub};
+use crate::{admission, cache::Key, content, hub::Hub, rendering};
 
 impl Registry for Hub {
     async fn opened(&self) {
@@ -37,6 +37,18 @@ impl Registry for Hub {
             ShelfError::Api(error) => Refusal::Unavailable(describe(&error)),
             lost => Refusal::Missing(format!("the hub has lost the content: {lost}")),
         })
+    }
+
+    async fn rendering(
+        &self,
+        cluster: &ClusterName,
+        app: &AppKey,
+        recipe: Digest,
+        digest: Digest,
+    ) -> Result<Bundle, Refusal> {
+        rendering::bundle(self, cluster, app, recipe, digest)
+            .await
+            .map_err(|error| Refusal::Unavailable(describe(&*error)))
     }
 
     fn content_at_hand(&self, digest: Digest) -> Option<Bundle> {

@@ -70,5 +70,6 @@ fn spread(hub: &Hub) {
         is_concerned.then_some(key)
     });
     hub.queues.applications.post(Lane::Routine, holders.iter().map(|app| Key::from(&**app)).chain(concerned));
+    hub.queues.renderings.post(Lane::Routine, holders.iter().map(|app| Key::from(&**app)));
     hub.queues.policies.post(Lane::Routine, hub.policies.keys());
 }

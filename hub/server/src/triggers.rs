@@ -2,10 +2,14 @@
 
 use std::sync::Arc;
 
-use atoll_api::{Application, Cluster, Delivery, JoinToken, PlacementPolicy, Plan, READY, RECONCILING, Revision};
+use atoll_api::{
+    Application, Cluster, DELIVER_LABEL, Delivery, JoinToken, PlacementPolicy, Plan, READY, RECONCILING, Revision,
+    Source,
+};
 use atoll_gateway::News;
 use atoll_proto::Shelf;
 use atoll_scheduler::Presence;
+use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, ResourceExt, runtime::watcher::Config};
 use tokio::task::JoinSet;
 
@@ -30,6 +34,7 @@ pub(crate) fn watch(hub: &Arc<Hub>, tasks: &mut JoinSet<anyhow::Result<()>>) {
     tasks.spawn(fill(hub.clone(), |hub| &hub.plans, all()));
     tasks.spawn(fill(hub.clone(), |hub| &hub.tokens, all()));
     tasks.spawn(fill(hub.clone(), |hub| &hub.chunks, all().labels(Shelf::LABEL)));
+    tasks.spawn(fill(hub.clone(), |hub| &hub.secrets, all().labels(&format!("{DELIVER_LABEL}=true"))));
     let own_namespace = format!("metadata.namespace={}", hub.settings.namespace);
     tasks.spawn(fill(hub.clone(), |hub| &hub.invitations, all().labels(invitation::LABEL).fields(&own_namespace)));
 }
@@ -37,6 +42,7 @@ pub(crate) fn watch(hub: &Arc<Hub>, tasks: &mut JoinSet<anyhow::Result<()>>) {
 fn everything(hub: &Hub) {
     hub.open_when_loaded();
     hub.queues.applications.post(Routine, hub.applications.keys());
+    hub.queues.renderings.post(Routine, hub.applications.keys());
     hub.queues.policies.post(Routine, hub.policies.keys());
     hub.queues.clusters.post(Routine, hub.clusters.keys());
     hub.queues.deliveries.post(Routine, hub.deliveries.keys());
@@ -52,6 +58,9 @@ pub(crate) fn news(hub: &Hub, news: News<'_>) {
         News::Confirmed(app)
             if hub.applications.get(&app.into()).and_then(Result::ok).is_some_and(|app| is_at_rest(&app)) => {}
         News::Application(app) | News::Confirmed(app) => hub.queues.applications.post(Routine, [app.into()]),
+        News::Capabilities(app) => {
+            hub.queues.renderings.post(Routine, Some(app.into()).filter(|app| hub.renderings.may_see_capabilities(app)))
+        }
     }
 }
 
@@ -69,7 +78,11 @@ fn is_at_rest(app: &Application) -> bool {
 
 pub(crate) fn application(hub: &Hub, edit: Edit<'_, Application>) {
     // A deletion raises the generation too.
-    let is_edit = edit.old.zip(edit.new).is_none_or(|(old, new)| old.metadata.generation != new.metadata.generation);
+    let asks =
+        |app: &Application| (app.metadata.generation, app.annotations().get(Application::REFRESH_ANNOTATION).cloned());
+    let is_edit = edit.old.zip(edit.new).is_none_or(|(old, new)| asks(old) != asks(new));
+    // Its Deliveries may have been restored before it.
+    hub.queues.renderings.post(Routine, edit.old.is_none().then(|| edit.key.clone()));
     hub.queues.applications.post(if is_edit { Urgent } else { Routine }, [edit.key.clone()]);
     let dependencies = |app: Option<&Application>| app.map(|app| app.spec.depends_on.clone()).unwrap_or_default();
     // That may have closed or opened a cycle. The first list is followed by a look at everything.
@@ -79,6 +92,7 @@ pub(crate) fn application(hub: &Hub, edit: Edit<'_, Application>) {
     }
     if edit.new.is_none() {
         hub.memos.forget(edit.key);
+        hub.renderings.forget(edit.key);
         hub.promises.lock().record(edit.key, Vec::new());
         let slices = hub.deliveries.starting_with(edit.key);
         hub.queues.deliveries.post(Urgent, slices.into_iter().map(|(key, _)| key));
@@ -122,6 +136,8 @@ pub(crate) fn revision(hub: &Hub, edit: Edit<'_, Revision>) {
 pub(crate) fn delivery(hub: &Hub, edit: Edit<'_, Delivery>) {
     if edit.old.map(|old| &old.spec) != edit.new.map(|new| &new.spec) {
         hub.fleet.follow(edit.old, edit.new);
+        let mut contents = edit.old.iter().chain(&edit.new).flat_map(|delivery| &delivery.spec.revisions);
+        hub.queues.renderings.post(Urgent, contents.any(|content| content.varies).then(|| numbered_after(edit.key)));
     }
     hub.queues.deliveries.post(Urgent, [edit.key.clone()]);
     hub.queues.applications.post(Routine, [numbered_after(edit.key)]);
@@ -133,6 +149,16 @@ pub(crate) fn token(hub: &Hub, edit: Edit<'_, JoinToken>) {
 
 pub(crate) fn invitation(hub: &Hub, edit: Edit<'_, SecretMeta>) {
     hub.queues.tokens.post(Urgent, invitation::token_of(edit.key));
+}
+
+pub(crate) fn secret(hub: &Hub, edit: Edit<'_, Secret>) {
+    // Which Secret a cluster gets is up to an expression, and may be up to an older revision's.
+    let neighbours = hub.applications.starting_with(&edit.key.sibling(""));
+    hub.queues.renderings.post(Urgent, neighbours.into_iter().map(|(key, _)| key));
+    let reads_it = |app: &Application| {
+        app.spec.sources.iter().flat_map(Source::values_from).any(|from| from.name == edit.key.name)
+    };
+    applications_in(hub, &edit.key.namespace, reads_it);
 }
 
 pub(crate) fn chunk(hub: &Hub, edit: Edit<'_, SecretMeta>) {

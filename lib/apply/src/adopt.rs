@@ -10,7 +10,7 @@ use crate::{
     apply::{Mode, Refusal, Request},
     conduct::Adopt,
     discovery::{Kind, Verb},
-    owner::{Claim, KEEPER, MANAGER_PREFIX, OWNER_ANNOTATION, Owner, is_kubectl_apply},
+    owner::{Claim, KEEPER, MANAGER_PREFIX, OWNER_ANNOTATION, Owner, is_creation, is_declaration, manager},
 };
 
 impl Applier {
@@ -33,19 +33,28 @@ impl Applier {
             },
         };
         // While whoever declared it before still owned a field, dropping that from the manifest would not remove it.
-        let is_former = |manager: &str| {
-            manager == KEEPER
-                || (!is_common && (manager.starts_with(MANAGER_PREFIX) || (!confirmed && is_kubectl_apply(manager))))
+        let is_former = |entry: &ManagedFieldsEntry| {
+            let is_declarer = manager(entry).starts_with(MANAGER_PREFIX) || (!confirmed && is_declaration(entry));
+            manager(entry) == KEEPER || (!is_common && is_declarer)
         };
-        if live
-            .managed_fields()
-            .iter()
-            .any(|entry| entry.manager.as_deref().is_some_and(|name| is_former(name) && name != owner.manager))
-        {
+        if live.managed_fields().iter().any(|entry| is_former(entry) && manager(entry) != owner.manager) {
             *live = self.bequeath(kind, id, live, owner, is_former).await?;
             tracing::info!(owner = owner.name, object = %id, "adopted");
         }
         Ok(mode)
+    }
+
+    /// Strikes whatever made the object from its books. Its fields stay as they are, and those that the owner has just
+    /// applied are then the owner's alone, so that dropping one removes it.
+    pub(crate) async fn forget_creator(&self, request: &Request<'_>, live: DynamicObject) -> DynamicObject {
+        let others: Vec<_> = live.managed_fields().iter().filter(|entry| !is_creation(entry)).collect();
+        if others.len() == live.managed_fields().len() || request.id.is("", "Namespace") {
+            return live;
+        }
+        let patch = json!({"metadata": {"resourceVersion": live.resource_version(), "managedFields": others}});
+        let forgetting = async { self.client.request(request.kind.request(request.id, Verb::Merge(patch))?).await };
+        // The apply has landed all the same, and the next one tries this again.
+        self.write("adopt", forgetting).await.unwrap_or(live)
     }
 
     /// Makes the object the heir's, with all the fields of some managers.
@@ -55,11 +64,10 @@ impl Applier {
         id: &ObjectId,
         live: &DynamicObject,
         heir: &Owner,
-        is_former: impl Fn(&str) -> bool,
+        is_former: impl Fn(&ManagedFieldsEntry) -> bool,
     ) -> kube::Result<DynamicObject> {
         let is_inherited = |entry: &ManagedFieldsEntry| {
-            entry.subresource.is_none()
-                && entry.manager.as_deref().is_some_and(|name| name == heir.manager || is_former(name))
+            entry.subresource.is_none() && (manager(entry) == heir.manager || is_former(entry))
         };
         let (former, mut entries): (Vec<_>, Vec<_>) = live.managed_fields().iter().cloned().partition(is_inherited);
         let mut all = json!({});

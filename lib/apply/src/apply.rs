@@ -103,7 +103,7 @@ impl Applier {
             }
             Err(error) if may_have_landed(&error) => Err(Refusal::Unanswered(error)),
             Err(error) if mode != Mode::Share => Err(raced(error.into())),
-            answer => Ok(answer?),
+            answer => Ok(self.forget_creator(request, answer?).await),
         }
     }
 

@@ -4,7 +4,7 @@ use atoll_expr::{EvalError, Expression, Variable};
 use kube::api::DynamicObject;
 use serde::{Deserialize, Deserializer, de::Error as _};
 
-use crate::{Health, ObjectId};
+use crate::{Health, ObjectId, release::Release};
 
 /// A key that this version does not know is an error: it may be the one that says to leave something alone.
 #[derive(Debug, Default, PartialEq, Deserialize)]
@@ -17,6 +17,7 @@ pub struct Conduct {
     health_checks: Vec<HealthCheck>,
     /// The owners that have to be healthy first, and that have to outlast this one.
     pub(crate) depends_on: Vec<String>,
+    pub(crate) releases: Vec<Release>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -66,6 +67,20 @@ struct Test {
 }
 
 impl Conduct {
+    /// Whether an object that is applied under the one needs nothing more under the other.
+    pub(crate) fn treats_alike(&self, other: &Self) -> bool {
+        let Self { adopt, observe_only, drift, ignore_fields, health_checks, depends_on, releases: _ } = self;
+        (adopt, observe_only, drift, ignore_fields, health_checks, depends_on)
+            == (
+                &other.adopt,
+                &other.observe_only,
+                &other.drift,
+                &other.ignore_fields,
+                &other.health_checks,
+                &other.depends_on,
+            )
+    }
+
     /// As JSON pointers.
     pub(crate) fn ignored(&self, id: &ObjectId) -> impl Iterator<Item = &str> {
         self.ignore_fields.iter().filter(|rule| rule.target.has(id)).flat_map(|rule| &rule.paths).map(String::as_str)

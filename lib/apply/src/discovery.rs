@@ -4,7 +4,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use atoll_service::tolerate;
+use atoll_service::{escape_for_yaml, tolerate};
 use http::{Method, header::CONTENT_TYPE};
 use kube::{
     Client, Resource,
@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
-use crate::{ObjectId, manifest::escape_for_yaml, owner::KEEPER};
+use crate::{ObjectId, owner::KEEPER};
 
 /// RBAC names may hold nearly any character, `?` and `#` too.
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');

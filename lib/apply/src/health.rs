@@ -74,9 +74,7 @@ fn judge(group: &str, kind: &str, object: &DynamicObject) -> Health {
         ("apps", "Deployment") => deployment(spec, status),
         ("apps", "StatefulSet") => stateful_set(spec, status),
         ("apps", "DaemonSet") => daemon_set(spec, status),
-        ("apps", "ReplicaSet") | ("", "ReplicationController") => {
-            enough(status, "availableReplicas", replicas(spec), "available")
-        }
+        ("apps", "ReplicaSet") | ("", "ReplicationController") => replica_set(spec, status),
         ("batch", "Job") => job(spec, status),
         ("", "Pod") => pod(object, status),
         ("", "PersistentVolumeClaim") => claim(spec, status),
@@ -106,6 +104,14 @@ fn deployment(spec: &Value, status: &Value) -> Check {
     enough(status, "updatedReplicas", wanted, "updated")?;
     enough(status, "availableReplicas", wanted, "available")?;
     expect(count(status, "replicas") <= wanted, "old replicas still run, as the new ones are not yet available")
+}
+
+fn replica_set(spec: &Value, status: &Value) -> Check {
+    if let Some(refused) = condition(status, "ReplicaFailure", "True") {
+        return Err(Health::Progressing(words(refused)));
+    }
+    enough(status, "availableReplicas", replicas(spec), "available")?;
+    expect(count(status, "replicas") <= replicas(spec), "surplus replicas are stopping")
 }
 
 fn stateful_set(spec: &Value, status: &Value) -> Check {

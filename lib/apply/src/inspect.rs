@@ -1,6 +1,7 @@
 //! What applying would change, by the server's own answer to a dry run.
 
 use atoll_service::{sample, tolerate};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 use kube::{ResourceExt, api::DynamicObject};
 use serde_json::{Map, Value, json};
 
@@ -10,7 +11,7 @@ use crate::{
     discovery::{Verb, is_absent},
     fields,
     manifest::fold_string_data,
-    owner::{KEPT, LAST_APPLIED, MANAGED_LABEL, MANAGER_PREFIX, OWNER_ANNOTATION, is_kubectl_apply},
+    owner::{KEPT, LAST_APPLIED, MANAGED_LABEL, MANAGER_PREFIX, OWNER_ANNOTATION, is_declaration, manager},
     yielding::REPLICAS,
 };
 
@@ -87,21 +88,18 @@ fn comparable(mut object: Value) -> Value {
     object
 }
 
-/// What `kubectl apply` or a former application declared, and the manifest does not. Adopting takes those fields over, and so removes them.
+/// What `kubectl apply`, Helm or a former application declared, and the manifest does not. Adopting takes those fields over, and so removes them.
 fn left_over(request: &Request<'_>, after: &DynamicObject, body: &Value) -> Vec<String> {
     if request.id.is("", "Namespace") {
         return Vec::new();
     }
     let object = json!(after);
     let entries = || after.managed_fields().iter().filter(|entry| entry.operation.as_deref() == Some("Apply"));
-    let of = |is_theirs: &dyn Fn(&str) -> bool| -> Vec<_> {
-        entries()
-            .filter(|entry| entry.manager.as_deref().is_some_and(is_theirs))
-            .flat_map(|entry| fields::owned(entry, &object))
-            .collect()
+    let of = |is_theirs: &dyn Fn(&ManagedFieldsEntry) -> bool| -> Vec<_> {
+        entries().filter(|entry| is_theirs(entry)).flat_map(|entry| fields::owned(entry, &object)).collect()
     };
-    let own = of(&|manager| manager == request.owner.manager);
-    let server_side = of(&|manager| is_kubectl_apply(manager) || manager.starts_with(MANAGER_PREFIX))
+    let own = of(&|entry| manager(entry) == request.owner.manager);
+    let server_side = of(&|entry| is_declaration(entry) || manager(entry).starts_with(MANAGER_PREFIX))
         .into_iter()
         .filter(|field| !own.iter().any(|own| fields::is_within(own, field)));
     // Applied from the client's side, it owns every default too, so only its record says what it declared.

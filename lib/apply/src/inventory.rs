@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ObjectId, job::Run};
+use crate::{ObjectId, job::Run, release::Histories};
 
 const MAX_KEPT: usize = 20;
 
@@ -35,6 +35,9 @@ pub struct Inventory {
     /// The digest of the manifest that an object was last replaced for. It is not replaced for the same one again.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty", with = "pairs")]
     pub(crate) replaced: BTreeMap<ObjectId, String>,
+    /// How far each chart has come, which tells an install from an upgrade.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) releases: Histories,
 }
 
 impl Inventory {

@@ -22,6 +22,7 @@ mod peers;
 mod pods;
 mod prune;
 mod recover;
+mod release;
 mod repairs;
 mod replace;
 mod survey;

@@ -279,8 +279,11 @@ fn pod_selector(workload: &DynamicObject) -> Option<String> {
 
 /// Controllers add fields as their job, so only kubectl's count; but not a restart's, nor any on a Namespace, which many share.
 fn additions(conduct: &Conduct, id: &ObjectId, object: &DynamicObject) -> Vec<String> {
-    let is_by_hand =
-        |manager: &str| manager.starts_with("kubectl") && manager != "kubectl-rollout" && !id.is("", "Namespace");
+    let is_by_hand = |manager: &str| {
+        manager.starts_with("kubectl")
+            && !["kubectl-rollout", "kubectl-create"].contains(&manager)
+            && !id.is("", "Namespace")
+    };
     let entries = object.managed_fields().iter().filter(|entry| entry.subresource.is_none());
     let by_hand: Vec<_> = entries.filter(|entry| entry.manager.as_deref().is_some_and(is_by_hand)).collect();
     if by_hand.is_empty() {

@@ -15,6 +15,7 @@ use crate::{
     owner::Owner,
     pods::{PodWatch, Selection},
     prune::Pruning,
+    release,
     wanted::{Retry, Target, Wanted},
 };
 
@@ -61,9 +62,16 @@ impl Managed {
     }
 
     /// Replaces what is wanted; a removal has no `conduct`. A manifest that is as it was is not applied again.
-    pub fn want(&mut self, manifests: &[Arc<Manifest>], default_namespace: &str, conduct: Option<Arc<Conduct>>) {
+    pub fn want(
+        &mut self,
+        manifests: &[Arc<Manifest>],
+        default_namespace: &str,
+        conduct: Option<Arc<Conduct>>,
+        inventory: &mut Inventory,
+    ) {
         let previous = std::mem::take(&mut self.objects);
-        let same_terms = self.default_namespace == default_namespace && self.conduct == conduct;
+        let same_terms = self.default_namespace == default_namespace
+            && self.conduct.as_ref().zip(conduct.as_ref()).is_some_and(|(old, new)| old.treats_alike(new));
         self.conduct.clone_from(&conduct);
         let conduct = conduct.unwrap_or_default();
         self.applier.peers.update(&self.owner.name, |peer| (peer.conduct, peer.is_ready) = (conduct.clone(), false));
@@ -71,9 +79,11 @@ impl Managed {
             previous.iter().filter(|_| same_terms).map(|old| (old.manifest.json.get(), old.fingerprint)).collect();
         default_namespace.clone_into(&mut self.default_namespace);
         self.prune_retry = None;
-        for manifest in manifests.iter().cloned() {
+        // A removal may yet be taken back, and what is left of a release must not then be installed again.
+        let is_passive = conduct.observe_only || self.conduct.is_none();
+        for (manifest, role) in release::cast(manifests, &conduct.releases, &mut inventory.releases, is_passive) {
             let fingerprint = applied.get(manifest.json.get()).copied().flatten();
-            self.objects.push(Wanted::new(manifest, conduct.clone(), fingerprint));
+            self.objects.push(Wanted::new(manifest, role, conduct.clone(), fingerprint));
         }
         // Done while the previous objects still hold their watches open.
         self.locate_remembered();
@@ -116,7 +126,8 @@ impl Managed {
         }
         self.applier.peers.update(&self.owner.name, |peer| peer.depends_on.clone_from(&inventory.depends_on));
         if !inventory.observe_only {
-            self.targets().for_each(|target| inventory.intend(&target.id));
+            let awake = self.objects.iter().filter(|object| !object.role.is_dormant);
+            awake.flat_map(|object| &object.target).for_each(|target| inventory.intend(&target.id));
         }
     }
 
@@ -166,13 +177,21 @@ impl Managed {
                 }
             }
             if unhealthy.is_none() && order.is_some() && !waves.is_empty() {
-                unhealthy = wave.iter().find(|object| object.health() != Health::Ready).map(|object| object.name());
+                unhealthy = wave.iter().find(|object| object.holds_up()).map(|object| object.name());
             }
         }
         for applied in
             self.objects.iter().filter(|object| object.fingerprint.is_some()).flat_map(|object| &object.target)
         {
             inventory.unconfirmed.remove(&applied.id);
+        }
+        if !inventory.releases.is_empty() && !inventory.observe_only && self.conduct.is_some() {
+            let is_done =
+                |object: &Wanted| if object.role.rank == 0 { object.is_applied() } else { !object.holds_up() };
+            release::advance(
+                &mut inventory.releases,
+                self.objects.iter().map(|object| (&object.role, is_done(object))),
+            );
         }
     }
 
@@ -336,7 +355,9 @@ impl Managed {
             if is_complete || !takes {
                 peer.wishes.clear();
             }
-            peer.wishes.extend(taken.into_iter().filter(|_| takes));
+            // A hook that lies dormant would not answer for what it was handed.
+            let awake = self.objects.iter().filter(|object| takes && !object.role.is_dormant);
+            peer.wishes.extend(awake.flat_map(|object| &object.target).map(|target| target.id.clone()));
         });
     }
 }

@@ -8,6 +8,7 @@ use serde_json::{Map, Value, value::RawValue};
 use crate::{
     ObjectId,
     owner::{MANAGED_LABEL, OWNER_ANNOTATION, Owner},
+    release::Hook,
 };
 
 /// With the value `true`, it lets an object of a kind that is usually kept be deleted. With `false`, it keeps any.
@@ -32,6 +33,8 @@ pub struct Manifest {
     pub(crate) prune: bool,
     /// Of a Job, a digest of its spec.
     pub(crate) job_spec: Option<String>,
+    /// It counts only among a chart's objects.
+    pub(crate) hook: Option<Hook>,
     pub(crate) digest: String,
     pub(crate) json: Box<RawValue>,
 }
@@ -64,6 +67,7 @@ impl<'de> Deserialize<'de> for Manifest {
             })?,
             replace: metadata.annotations[REPLACE_ANNOTATION] == "true",
             prune: metadata.annotations[PRUNE_ANNOTATION] == "true",
+            hook: Hook::of(&metadata.annotations),
             digest: digest_of(&json),
             job_spec: spec.filter(|_| is_job).map(digest_of),
             api_version,
@@ -76,6 +80,11 @@ impl<'de> Deserialize<'de> for Manifest {
 }
 
 impl Manifest {
+    /// Whether it is work that ends.
+    pub(crate) fn runs(&self) -> bool {
+        self.job_spec.is_some() || (self.kind == "Pod" && self.api_version == "v1")
+    }
+
     /// What to send. With no `owner`, the object is shared and not claimed. With a `uid`, the server makes no new one.
     pub(crate) fn body(&self, id: &ObjectId, owner: Option<&Owner>, uid: Option<&str>) -> Result<Value, String> {
         let mut object: Map<String, Value> =
@@ -128,14 +137,4 @@ pub(crate) fn fold_string_data(secret: &mut Map<String, Value>) -> Result<(), St
         mapping(secret, "data")?.insert(key, BASE64_STANDARD.encode(text).into());
     }
     Ok(())
-}
-
-/// The server reads an apply as YAML, which refuses or folds some characters that JSON leaves bare.
-pub(crate) fn escape_for_yaml(json: String) -> String {
-    let unsafe_in_yaml =
-        |c| matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
-    if !json.contains(unsafe_in_yaml) {
-        return json;
-    }
-    json.chars().map(|c| if unsafe_in_yaml(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() }).collect()
 }

@@ -58,8 +58,22 @@ pub(crate) fn true_owner(object: &ObjectMeta) -> Option<&str> {
     })
 }
 
-pub(crate) fn is_kubectl_apply(manager: &str) -> bool {
-    matches!(manager, "kubectl" | "kubectl-client-side-apply" | "kubectl-last-applied")
+/// Whether it is from a tool whose word on what it declared can be had: `kubectl apply`, or Helm where it applies.
+pub(crate) fn is_declaration(entry: &ManagedFieldsEntry) -> bool {
+    match entry.manager.as_deref() {
+        Some("kubectl" | "kubectl-client-side-apply" | "kubectl-last-applied") => true,
+        Some("helm") => entry.operation.as_deref() == Some("Apply"),
+        _ => false,
+    }
+}
+
+/// Whether it is from a tool that made the object, and so owns the server's defaults with no way to tell them apart.
+pub(crate) fn is_creation(entry: &ManagedFieldsEntry) -> bool {
+    matches!(entry.manager.as_deref(), Some("kubectl-create" | "helm")) && !is_declaration(entry)
+}
+
+pub(crate) fn manager(entry: &ManagedFieldsEntry) -> &str {
+    entry.manager.as_deref().unwrap_or_default()
 }
 
 fn named_owner(object: &ObjectMeta) -> Option<&str> {

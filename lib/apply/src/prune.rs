@@ -11,7 +11,7 @@ use crate::{
     Applier, Health, Inventory, ObjectId,
     discovery::{Kind, Verb, is_absent, is_unserved},
     manifest::PRUNE_ANNOTATION,
-    owner::{Claim, KEPT, MANAGED_LABEL, OWNER_ANNOTATION, Owner, applied_fields},
+    owner::{Claim, KEPT, MANAGED_LABEL, OWNER_ANNOTATION, Owner, applied_fields, manager},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,7 +79,7 @@ impl Pruning<'_> {
         let heir = self.applier.peers.heir(id, &self.owner.name).filter(|_| !id.is("", "Namespace"));
         if let Some(heir) = heir.filter(|_| live.metadata.deletion_timestamp.is_none()) {
             self.applier
-                .bequeath(&kind, id, &live, &Owner::new(&heir), |manager| manager == self.owner.manager)
+                .bequeath(&kind, id, &live, &Owner::new(&heir), |entry| manager(entry) == self.owner.manager)
                 .await?;
             return Ok(Fate::Kept(format!("handed to {heir}")));
         }
@@ -107,6 +107,9 @@ impl Pruning<'_> {
             // As when it was adopted, and the apply then refused.
             _ if !live.labels().contains_key(MANAGED_LABEL) => Some("it does not have Atoll's label"),
             Some("false") => Some("it is annotated not to be pruned"),
+            None if live.annotations().get("helm.sh/resource-policy").is_some_and(|policy| policy == "keep") => {
+                Some("its chart says to keep it")
+            }
             _ if !id.is_precious() => None,
             _ if is_shared() => Some("another application uses it"),
             Some("true") => None,

@@ -15,6 +15,7 @@ use crate::{
     object::Stage,
     owner::Owner,
     pods::Selection,
+    release::Role,
     repairs::Repairs,
     survey::Survey,
 };
@@ -25,6 +26,7 @@ const RETRY_FAILED: Backoff = Backoff::new(Duration::from_secs(1), Duration::fro
 
 pub(crate) struct Wanted {
     pub(crate) manifest: Arc<Manifest>,
+    pub(crate) role: Role,
     conduct: Arc<Conduct>,
     /// The inventory says that this very manifest has been applied, so any difference is drift and not a change.
     pub(crate) was_applied: bool,
@@ -70,9 +72,10 @@ impl Retry {
 }
 
 impl Wanted {
-    pub(crate) fn new(manifest: Arc<Manifest>, conduct: Arc<Conduct>, fingerprint: Option<u64>) -> Self {
+    pub(crate) fn new(manifest: Arc<Manifest>, role: Role, conduct: Arc<Conduct>, fingerprint: Option<u64>) -> Self {
         Self {
             manifest,
+            role,
             conduct,
             was_applied: false,
             target: None,
@@ -88,9 +91,19 @@ impl Wanted {
 
     /// `None` for what pods merely need, unless it says otherwise: it goes first and is not waited for, since a Job of
     /// any order may need it, and a claim may not bind until a later pod does.
-    pub(crate) fn order(&self) -> Option<i32> {
-        let is_needed = self.target.as_ref().is_some_and(|target| target.id.stage() <= Stage::Supports);
-        self.manifest.order.or((!is_needed).then_some(0))
+    pub(crate) fn order(&self) -> Option<(i32, i32)> {
+        let first = if self.role.is_gated { Stage::Definitions } else { Stage::Supports };
+        let is_needed = self.role.rank == 0 && self.target.as_ref().is_some_and(|target| target.id.stage() <= first);
+        Some((self.manifest.order.or((!is_needed).then_some(0))?, self.role.rank))
+    }
+
+    /// Whether what is later in the order has to wait for it. Of hooks, as in Helm, only work is waited for. Nor is the
+    /// health of what pods merely need, where that has an order only because a hook goes before it.
+    pub(crate) fn holds_up(&self) -> bool {
+        let is_support = self.target.as_ref().is_some_and(|target| target.id.stage() <= Stage::Supports);
+        let is_awaited =
+            if self.role.rank == 0 { !is_support || self.manifest.order.is_some() } else { self.manifest.runs() };
+        if is_awaited { self.health() != Health::Ready } else { !self.is_applied() }
     }
 
     /// `None` while there is nothing to do.
@@ -98,7 +111,7 @@ impl Wanted {
         let (soonest, live) = (self.repairs.next_at(), self.live_fingerprint());
         match (&self.retry, &self.survey) {
             (Some(retry), _) if self.target.is_none() => Some(retry.at),
-            _ if self.waits_for.is_some() || self.has_run_and_gone() => None,
+            _ if self.waits_for.is_some() || self.has_run_and_gone() || self.role.is_dormant => None,
             (Some(retry), _) if live == self.tried_at => Some(retry.at),
             (None, Some(survey)) if live == self.tried_at => survey.again_at,
             (None, None) if self.is_as_applied() => self.repairs.calm_at(),
@@ -108,6 +121,7 @@ impl Wanted {
 
     pub(crate) fn is_applied(&self) -> bool {
         self.has_run_and_gone()
+            || (self.role.is_dormant && self.target.is_some())
             || self.is_only_surveyed()
             || (self.target.is_some() && self.fingerprint.is_some() && self.retry.is_none())
     }
@@ -222,6 +236,9 @@ impl Wanted {
         let Some(Target { id, watch }) = &self.target else {
             return problem.unwrap_or_else(|| waiting("it is not yet applied"));
         };
+        if self.role.is_dormant {
+            return Health::Ready;
+        }
         let verdict = self
             .run
             .as_ref()

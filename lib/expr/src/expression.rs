@@ -1,7 +1,7 @@
 //! The one CEL engine. The same input always gives the same result, and no expression can run away.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeMap, HashMap},
     sync::{Arc, LazyLock},
     thread,
 };
@@ -79,18 +79,49 @@ impl Expression {
 
     /// Evaluates an expression that must give true or false.
     pub fn holds(&self, values: &[(&str, &Json)]) -> Result<bool, EvalError> {
+        match self.resolve(values)? {
+            Value::Bool(holds) => Ok(holds),
+            other => Err(EvalError::Failed(format!("it gives a {}, and must give true or false", other.type_of()))),
+        }
+    }
+
+    pub(crate) fn evaluate(&self, values: &[(&str, &Json)]) -> Result<Json, EvalError> {
+        to_json(&self.resolve(values)?)
+    }
+
+    fn resolve(&self, values: &[(&str, &Json)]) -> Result<Value, EvalError> {
         let mut context = Context::with_env(ENVIRONMENT.clone());
         for (name, value) in values {
             context.add_variable_from_value(*name, from_json(value));
         }
-        match meter::metered(|| context.resolve(&self.0)).ok_or(EvalError::OverBudget)? {
-            Ok(Value::Bool(holds)) => Ok(holds),
-            Ok(other) => Err(EvalError::Failed(format!("it gives a {}, and must give true or false", other.type_of()))),
-            Err(ExecutionError::NoSuchKey(key)) => Err(EvalError::MissingKey(key.to_string())),
+        meter::metered(|| context.resolve(&self.0)).ok_or(EvalError::OverBudget)?.map_err(|error| match error {
+            ExecutionError::NoSuchKey(key) => EvalError::MissingKey(key.to_string()),
             // Some messages go on to print a map, in an order that differs from run to run.
-            Err(error) => Err(EvalError::Failed(error.to_string().split("Map(").next().unwrap_or_default().to_owned())),
-        }
+            error => EvalError::Failed(error.to_string().split("Map(").next().unwrap_or_default().to_owned()),
+        })
     }
+}
+
+fn to_json(value: &Value) -> Result<Json, EvalError> {
+    Ok(match value {
+        Value::Null => Json::Null,
+        Value::Bool(flag) => (*flag).into(),
+        Value::Int(number) => (*number).into(),
+        Value::UInt(number) => (*number).into(),
+        Value::Float(number) if number.is_finite() => (*number).into(),
+        Value::String(text) => text.as_str().into(),
+        Value::List(items) => items.iter().map(to_json).collect::<Result<_, _>>()?,
+        Value::Map(entries) => {
+            let sorted: BTreeMap<_, _> = entries.map.iter().map(|(key, value)| (key.to_string(), value)).collect();
+            Json::Object(sorted.into_iter().map(|(key, value)| Ok((key, to_json(value)?))).collect::<Result<_, _>>()?)
+        }
+        other => {
+            return Err(EvalError::Failed(format!(
+                "it gives a {}, which JSON cannot hold; convert it",
+                other.type_of()
+            )));
+        }
+    })
 }
 
 /// The crate's own conversion makes whole numbers `uint`, to which 1 cannot be added.

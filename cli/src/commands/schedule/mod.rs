@@ -3,17 +3,17 @@
 mod loss;
 mod world;
 
-use std::{fs, path::PathBuf};
+use std::{collections::BTreeMap, fs, path::PathBuf};
 
 use anyhow::{Context, ensure};
-use atoll_api::ClusterName;
+use atoll_api::{ClusterName, Outline, Tailoring};
 use serde::{Deserialize, Serialize};
 
 use self::{loss::Loss, world::World};
 use super::Answer;
 use crate::{
     files,
-    offline::Objects,
+    offline::{Key, Objects},
     output::{self, Output, or_dash, plain},
 };
 
@@ -77,7 +77,7 @@ impl Schedule {
             serde_json::from_slice::<Placements>(&text)
                 .with_context(|| format!("{} is not what `atoll schedule -o json` prints", path.display()))
         });
-        let mut world = World::new(&objects, previous.transpose()?)?;
+        let mut world = World::new(&objects, previous.transpose()?, None)?;
         let placements = match &self.lose[..] {
             [] => world.schedule()?,
             losses => world.survive(losses, self.unattended)?,
@@ -85,6 +85,15 @@ impl Schedule {
         output::print(&self.output.render(&placements, || placements.text())?)?;
         Ok(if placements.applications.iter().all(|placed| placed.satisfied) { Answer::Yes } else { Answer::No })
     }
+}
+
+/// Where one application goes, and with what share, if it has the fleet to itself.
+pub(super) fn targets(
+    objects: &Objects,
+    app: &Key,
+    outline: Outline,
+) -> anyhow::Result<BTreeMap<ClusterName, Tailoring>> {
+    Ok(World::new(objects, None, Some((app, outline)))?.settle(0)?.targets)
 }
 
 impl Placements {

@@ -35,7 +35,12 @@ struct App<'a> {
 }
 
 impl<'a> World<'a> {
-    pub(super) fn new(objects: &'a Objects, previous: Option<Placements>) -> anyhow::Result<Self> {
+    /// With `only`, there is that one application, and that is its outline.
+    pub(super) fn new(
+        objects: &'a Objects,
+        previous: Option<Placements>,
+        only: Option<(&Key, Outline)>,
+    ) -> anyhow::Result<Self> {
         let site = |cluster: &Cluster| Site {
             presence: Presence::of(cluster).unwrap_or(Presence::Up { since: Timestamp::MIN }),
             free: cluster.free(None),
@@ -47,10 +52,14 @@ impl<'a> World<'a> {
             previous.applications.into_iter().map(|placed| ((placed.namespace, placed.name), placed.clusters)).collect()
         });
         let mut apps = Vec::new();
-        for (key, found) in &objects.applications {
+        for (key, found) in
+            objects.applications.iter().filter(|(key, _)| only.as_ref().is_none_or(|(one, _)| one == key))
+        {
             let (policy, path) = objects.policy(key, found)?;
-            let outline = objects.outline(key, found)?.unwrap_or_else(|| {
-                eprintln!("warning: {}: an upload cannot be read here, so its pods' requests are not counted; add its Revision to the files", found.origin);
+            let known =
+                only.as_ref().map_or_else(|| objects.outline(key, found), |(_, outline)| Ok(Some(outline.clone())))?;
+            let outline = known.unwrap_or_else(|| {
+                eprintln!("warning: {}: only manifests that are written out are read here, so its pods' requests are not counted; add its Revision to the files", found.origin);
                 unknown_outline(found.object.spec.workload.clone())
             });
             let demand = Demand::of(&found.object.spec, &outline).context(found.origin.clone())?;
@@ -144,7 +153,7 @@ impl<'a> World<'a> {
     }
 
     /// Places an application, and takes the room that it gains.
-    fn settle(&mut self, index: usize) -> anyhow::Result<Placement> {
+    pub(super) fn settle(&mut self, index: usize) -> anyhow::Result<Placement> {
         let (placement, app) = (self.place(index, Presence::Lost)?, &mut self.apps[index]);
         for (name, target) in &placement.targets {
             let had = app.standing.get(name).map(|decision| replicas(&decision.tailoring));

@@ -1,5 +1,6 @@
 //! Deciding and stepping together, over time. `World::settle` checks at every step that the ready total does not fall.
 
+use atoll_api::DeletionPolicy;
 use atoll_scheduler::{Goal, Sighting, step};
 use k8s_openapi::jiff::SignedDuration;
 
@@ -133,7 +134,7 @@ fn a_last_resort_takes_only_what_is_missing_until_it_is_steady() {
 fn a_copy_from_before_the_division_stays_until_the_total_is_ready_elsewhere() {
     let mut world = World::new("a b", "match: {names: [a]}", 6);
     let (standing, placement) = (world.holding("a b").standing.clone(), world.place());
-    let goal = Goal::Run { revision: 1, placement: &placement, cautious: false };
+    let goal = Goal::Run { revision: 1, placement: &placement, departure: DeletionPolicy::Delete, cautious: false };
     let seeing = |ready_replicas| {
         move |_: &_| Sighting { registered: true, healthy_at: Some(1), ready_replicas, arrived: true, removed: None }
     };

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use atoll_api::{Cluster, ClusterName, Decision, Flaw, PlacementPolicySpec, WorkloadRef};
+use atoll_api::{Cluster, ClusterName, Decision, DeletionPolicy, Flaw, PlacementPolicySpec, WorkloadRef};
 use atoll_expr::Resources;
 use atoll_scheduler::{Demand, Divided, Goal, Member, Placement, Presence, Request, Rules, Sighting, place, step};
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
@@ -188,7 +188,7 @@ impl World {
             let (ready, placement) = (self.ready(), self.place());
             let next = step(
                 &self.standing,
-                Goal::Run { revision: 1, placement: &placement, cautious: false },
+                Goal::Run { revision: 1, placement: &placement, departure: DeletionPolicy::Delete, cautious: false },
                 |name| self.sight(name),
                 self.now,
             );

@@ -1,7 +1,7 @@
 //! How an application's objects are to be treated. That is part of its revision, and travels in the bundle, so that an
 //! agent keeps it with the objects, and a report on a revision is also one on these terms.
 
-use atoll_api::{Application, Standing, Verdict};
+use atoll_api::{Application, Flaw, HealthCheck, IgnoredFields, ObjectTarget, Standing, Verdict};
 use atoll_expr::{Expression, Variable};
 use kube::ResourceExt;
 use petgraph::{algo::astar, graphmap::DiGraphMap};
@@ -9,8 +9,8 @@ use serde_json::{Map, Value, json};
 
 use crate::{cache::Key, hub::Hub};
 
-/// What differs from the defaults, if anything does.
-pub(super) fn of(app: &Application) -> Option<Value> {
+/// What differs from the defaults.
+pub(super) fn of(app: &Application) -> Map<String, Value> {
     let spec = &app.spec;
     let depends_on: Vec<_> = dependencies(app).map(|key| key.to_string()).collect();
     let fields = [
@@ -21,19 +21,30 @@ pub(super) fn of(app: &Application) -> Option<Value> {
         ("healthChecks", (!spec.health_checks.is_empty()).then(|| json!(spec.health_checks))),
         ("dependsOn", (!depends_on.is_empty()).then(|| json!(depends_on))),
     ];
-    let said: Map<_, _> = fields.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect();
-    (!said.is_empty()).then(|| said.into())
+    fields.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect()
 }
 
-/// Gives the first expression that an agent could not compile.
-pub(super) fn check_expressions(checks: &[atoll_api::HealthCheck]) -> Result<(), String> {
+/// Finds what an agent could not make sense of.
+pub(super) fn check(checks: &[HealthCheck], ignored: &[IgnoredFields]) -> Result<(), Flaw> {
     for (index, check) in checks.iter().enumerate() {
+        check.target.check(&format!("spec.healthChecks[{index}].target"))?;
         for (field, source) in [("ready", Some(&check.ready)), ("failed", check.failed.as_ref())] {
             let compiled = source.map(|source| Expression::compile(source, &[Variable::SELF])).transpose();
-            compiled.map_err(|error| format!("spec.healthChecks[{index}].{field}: {error}"))?;
+            compiled.map_err(|error| Flaw::new(format!("spec.healthChecks[{index}].{field}"), error.to_string()))?;
         }
     }
-    Ok(())
+    ignored
+        .iter()
+        .enumerate()
+        .try_for_each(|(index, rule)| rule.target.check(&format!("spec.ignoreFields[{index}].target")))
+}
+
+/// A warning for each rule that is for no object. It is no error, since an override may make the object on some cluster.
+pub(super) fn idle_rules(app: &Application, find: impl Fn(&ObjectTarget) -> Result<(), String>) -> Vec<String> {
+    let checks = app.spec.health_checks.iter().enumerate().map(|(index, rule)| ("healthChecks", index, &rule.target));
+    let ignored = app.spec.ignore_fields.iter().enumerate().map(|(index, rule)| ("ignoreFields", index, &rule.target));
+    let warning = |(list, index, target)| Some(format!("spec.{list}[{index}].target: {}", find(target).err()?));
+    checks.chain(ignored).filter_map(warning).collect()
 }
 
 /// The stall for an application that depends on itself, by however many others.

@@ -33,13 +33,13 @@ pub(super) async fn pass(hub: &Hub, app: &Application) -> Result<Option<Duration
         controller::release(hub, &hub.applications, app).await?;
         return Ok(None);
     }
-    let obstacle = if app.spec.deletion_policy.is_none() && holding > UNCONFIRMED_LIMIT {
+    let obstacle = if app.spec.deletion_policy.is_none() && !app.spec.observe_only && holding > UNCONFIRMED_LIMIT {
         let message = format!(
             "this would delete it from {holding} clusters; to go ahead, set spec.deletionPolicy to Delete or Orphan"
         );
         Standing::Stalled.because("DeletionUnconfirmed", message)
     } else {
-        ledger.step(hub, Goal::End(app.spec.deletion_policy.unwrap_or(DeletionPolicy::Delete)));
+        ledger.step(hub, Goal::End(app.departure(app.spec.deletion_policy.unwrap_or(DeletionPolicy::Delete))));
         ledger.store(hub, false).await?;
         report::announce_kept(hub, app, &ledger);
         if ledger.decisions.is_empty() {

@@ -7,12 +7,12 @@ use std::{
 
 use atoll_api::{
     APPLICATION_LABEL, Application, Cluster, ClusterName, ClusterState, Content, Decision, Delivery, DeliverySpec,
-    Progress, Revision, Standing, Verdict, whole_seconds,
+    Progress, Revision, Standing, Verdict,
 };
 use atoll_gateway::Heard;
 use atoll_proto::wire::{AppKey, Report, Run, State};
 use atoll_scheduler::{Goal, Sighting};
-use atoll_service::{clip, tolerate};
+use atoll_service::tolerate;
 use futures::{StreamExt, stream};
 use k8s_openapi::jiff::Timestamp;
 use kube::{
@@ -23,7 +23,11 @@ use kube::{
 
 use tokio::time::Instant;
 
-use super::{Setback, stall};
+use super::{
+    Setback,
+    progress::{self, Rendering},
+    stall,
+};
 use crate::{
     cache::Key,
     content,
@@ -31,8 +35,6 @@ use crate::{
     hub::Hub,
 };
 
-/// As JSON. With 500 to a Delivery, that keeps it far below what etcd takes.
-const MAX_MESSAGE_BYTES: usize = 600;
 /// An agent's word on a revision above this is not believed, so that it cannot use up the numbers.
 const MAX_REVISION: i64 = 1 << 40;
 
@@ -94,36 +96,46 @@ impl Ledger {
 
     /// Takes in the latest from the clusters that have a decision.
     pub(super) fn listen(&mut self, hub: &Hub) {
-        self.hear(hub.fleet.heard(&self.app_key(), self.decisions.keys()));
+        self.hear(hub, hub.fleet.heard(&self.app_key(), self.decisions.keys()));
     }
 
     /// The same from those of the chosen clusters that have none yet.
     pub(super) fn listen_to_newcomers<'a>(&mut self, hub: &Hub, chosen: impl Iterator<Item = &'a ClusterName>) {
         let newcomers: Vec<_> = chosen.filter(|name| !self.decisions.contains_key(*name)).collect();
-        self.hear(hub.fleet.heard(&self.app_key(), newcomers));
+        self.hear(hub, hub.fleet.heard(&self.app_key(), newcomers));
     }
 
     fn app_key(&self) -> AppKey {
         AppKey::new(&self.key.namespace, &self.key.name)
     }
 
-    fn hear(&mut self, news: Vec<(ClusterName, Heard)>) {
-        let now = Timestamp::now();
+    fn hear(&mut self, hub: &Hub, news: Vec<(ClusterName, Heard)>) {
+        let (now, nothing) = (Timestamp::now(), Report { state: State::Removed.into(), ..Report::default() });
         for (name, heard) in news {
-            let after = match heard {
-                Heard::NotYet => continue,
-                Heard::HoldsNothing => None,
-                Heard::Report { report, connected } => {
-                    let after = progress(&name, &report, self.progress.get(&name), now);
-                    self.reports.insert(name.clone(), (report, connected));
-                    after
-                }
+            let report = match &heard {
+                Heard::NotYet => None,
+                Heard::HoldsNothing => Some(&nothing),
+                Heard::Report { report, .. } => Some(&**report),
             };
+            let after = progress::next(&name, report, self.rendering(hub, &name), self.progress.get(&name), now);
+            if let Heard::Report { report, connected } = heard {
+                self.reports.insert(name.clone(), (report, connected));
+            }
             match after {
                 Some(after) => self.progress.insert(name, after),
                 None => self.progress.remove(&name),
             };
         }
+    }
+
+    fn rendering(&self, hub: &Hub, name: &ClusterName) -> Option<Rendering> {
+        // Most applications have none, and are spared the search.
+        self.contents.values().find(|content| content.varies)?;
+        let decision = self.decisions.get(name).filter(|decision| decision.removal.is_none())?;
+        let content = self.contents.get(&decision.revision).filter(|content| content.varies)?;
+        let rendered =
+            hub.fleet.rendered(name, &self.app_key()).filter(|rendered| rendered.recipe.to_string() == content.digest);
+        Some(Rendering { revision: content.number, outcome: rendered.map(|rendered| rendered.outcome.clone()) })
     }
 
     pub(super) fn add(&mut self, content: Content) {
@@ -265,7 +277,9 @@ impl Ledger {
         // A stored report is not enough to give anything up on: it may be from long before this hub started.
         let live = report.filter(|_| is_connected && cluster.as_ref().is_some_and(|cluster| cluster.is_ready()));
         let told = self.decisions.get(name).map(|decision| decision.tailoring.id());
-        let is_current = told.zip(progress).is_some_and(|(told, progress)| told == progress.tailoring);
+        let is_current = told
+            .zip(progress)
+            .is_some_and(|(told, progress)| told == progress.tailoring && progress.state != ClusterState::Pending);
         let ready = |report: &Arc<Report>| Some(report.ready_replicas.min(report.held.as_ref()?.share()?.replicas));
         Sighting {
             registered: cluster.is_some(),
@@ -287,51 +301,4 @@ pub(super) async fn write_slices<T>(writes: Vec<impl Future<Output = kube::Resul
 /// A Cluster that exists and decodes.
 pub(super) fn cluster(hub: &Hub, name: &ClusterName) -> Option<Arc<Cluster>> {
     hub.roster.read().members.get(name).map(|(cluster, _)| cluster.clone())
-}
-
-fn progress(name: &ClusterName, report: &Report, before: Option<&Progress>, now: Timestamp) -> Option<Progress> {
-    let (state, message) = match (&report.declined, report.state()) {
-        (Some(declined), _) if declined.revision == 0 => (ClusterState::Removing, declined.reason.clone()),
-        (Some(declined), _) => {
-            (ClusterState::Failed, format!("revision {} was not taken: {}", declined.revision, declined.reason))
-        }
-        (None, State::Removed) => return None,
-        (None, State::Removing) => (ClusterState::Removing, report.message.clone()),
-        (None, State::Ready) => (ClusterState::Ready, String::new()),
-        (None, State::Failed) => (ClusterState::Failed, report.message.clone()),
-        (None, State::Progressing | State::Unspecified) => (ClusterState::Progressing, report.message.clone()),
-    };
-    let revision = report.held.as_ref().map(|run| run.revision);
-    let arrived = state != ClusterState::Removing && before.is_some_and(|before| before.arrived);
-    let tailoring =
-        report.held.as_ref().and_then(|run| run.tailoring.as_ref()).map(|tailoring| clip(&tailoring.id, 32));
-    let since = before
-        .filter(|before| before.state == state && before.revision == revision && before.tailoring == tailoring)
-        .map(|before| before.since.clone());
-    Some(Progress {
-        name: name.clone(),
-        revision,
-        tailoring,
-        ready_replicas: report.held.as_ref().and_then(Run::share).map(|_| report.ready_replicas),
-        declined: report.declined.as_ref().map(|declined| declined.revision).filter(|revision| *revision > 0),
-        state,
-        message: storable(&message),
-        drift: storable(&report.drift),
-        since: since.unwrap_or_else(|| whole_seconds(now)),
-        arrived: arrived || report.state() == State::Ready,
-    })
-}
-
-/// Clips a message by the room that it takes in etcd, where the API server writes some characters as `\uXXXX`.
-fn storable(message: &str) -> String {
-    let mut room = MAX_MESSAGE_BYTES;
-    let overflow = message.char_indices().find(|(_, c)| {
-        let size = match c {
-            '"' | '\\' => 2,
-            '\0'..' ' | '<' | '>' | '&' | '\u{2028}' | '\u{2029}' => 6,
-            _ => c.len_utf8(),
-        };
-        room.checked_sub(size).map(|left| room = left).is_none()
-    });
-    overflow.map_or_else(|| message.to_owned(), |(end, _)| clip(message, end))
 }

@@ -7,14 +7,17 @@ mod ledger;
 mod memo;
 mod pacing;
 mod placement;
+mod polling;
+mod progress;
 mod promises;
 mod report;
 mod revision;
 mod sources;
+mod trial;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use atoll_api::{Application, Standing, Verdict};
+use atoll_api::{Application, DeletionPolicy, Standing, Verdict};
 use atoll_scheduler::{Goal, Placement};
 use atoll_service::{describe, sample};
 use k8s_openapi::jiff::Timestamp;
@@ -80,16 +83,16 @@ pub(crate) async fn reconcile(hub: Arc<Hub>, app: Arc<Application>) -> Outcome {
     Ok(None)
 }
 
-async fn pass(hub: &Hub, app: Arc<Application>) -> Result<Option<Duration>, Setback> {
+async fn pass(hub: &Arc<Hub>, app: Arc<Application>) -> Result<Option<Duration>, Setback> {
     if app.metadata.deletion_timestamp.is_some() {
         return deletion::pass(hub, &app).await;
     }
     let app = controller::hold(hub, &hub.applications, app).await?;
     let mut ledger = Ledger::open(hub, &app)?;
     ledger.listen(hub);
-    let revision = match conduct::cycle(hub, &app) {
-        Some(cycle) => Err(cycle),
-        None => settle(revision::ensure(hub, &app, &mut ledger).await)?,
+    let (revision, next_look) = match conduct::cycle(hub, &app) {
+        Some(cycle) => (Err(cycle), None),
+        None => (settle(revision::ensure(hub, &app, &mut ledger).await)?, polling::next_look(hub, &app)),
     };
     if revision.is_err() {
         ledger.drop_hollow_revisions(hub);
@@ -107,9 +110,12 @@ async fn pass(hub: &Hub, app: Arc<Application>) -> Result<Option<Duration>, Setb
         let ahead = ledger.ahead();
         let goal = match (ledger.newest(), &placement) {
             // While the sources are broken, the last good revision still goes to where it is needed.
-            (Some(newest), Ok(placement)) if !app.spec.suspend && ahead.is_none() => {
-                Goal::Run { revision: newest.number, placement, cautious: revision.is_err() }
-            }
+            (Some(newest), Ok(placement)) if !app.spec.suspend && ahead.is_none() => Goal::Run {
+                revision: newest.number,
+                placement,
+                departure: app.departure(DeletionPolicy::Delete),
+                cautious: revision.is_err(),
+            },
             _ => Goal::Stay,
         };
         ledger.step(hub, goal);
@@ -136,7 +142,7 @@ async fn pass(hub: &Hub, app: Arc<Application>) -> Result<Option<Duration>, Setb
     if paced.is_none() {
         revision::collect(hub, &ledger).await?;
     }
-    Ok([review, promised_for, paced].into_iter().flatten().min())
+    Ok([review, promised_for, paced, next_look].into_iter().flatten().min())
 }
 
 fn failed_over(ledger: &Ledger) -> BTreeSet<String> {

@@ -3,14 +3,18 @@
 use std::sync::Arc;
 
 use atoll_api::{
-    Application, ClusterName, Explain, Explanation, Flaw, PlacementPolicy, PlacementPolicySpec, Standing, Verdict,
+    Application, Cluster, ClusterName, Explain, Explanation, Flaw, PlacementPolicy, PlacementPolicySpec, Standing,
+    Verdict,
 };
 use atoll_scheduler::{Demand, Member, Placement, Request, Rules};
 use k8s_openapi::jiff::Timestamp;
 use kube::{Api, core::DeserializeGuard};
 
 use super::{Promises, Setback, ledger::Ledger, settle, stall};
-use crate::{cache::Entry, hub::Hub};
+use crate::{
+    cache::{Entry, Key},
+    hub::Hub,
+};
 
 /// All of the question that has to be looked up.
 pub(super) struct Brief {
@@ -77,6 +81,20 @@ impl Brief {
         };
         Ok(read(&request, atoll_scheduler::place(&request).map_err(invalid)?))
     }
+}
+
+/// The clusters that an application's policy could choose, as far as that can be told before it has a revision.
+pub(super) fn candidates(hub: &Hub, app: &Application) -> Vec<(ClusterName, Arc<Cluster>)> {
+    let named = app
+        .spec
+        .placement_policy
+        .as_ref()
+        .and_then(|name| hub.policies.get(&Key::of(&app.metadata).sibling(name))?.ok());
+    let policy = app.spec.placement.as_ref().or(named.as_ref().map(|policy| &policy.spec));
+    let Some(rules) = policy.and_then(|policy| Rules::check(policy, "spec").ok()) else { return Vec::new() };
+    let roster = hub.roster.read();
+    let eligible = roster.members.iter().filter(|(_, (cluster, _))| rules.can_choose(cluster).unwrap_or(false));
+    eligible.map(|(name, (cluster, _))| (name.clone(), cluster.clone())).collect()
 }
 
 /// Asks just what the controller asks, and changes nothing.

@@ -16,6 +16,7 @@ use tokio::time::Instant;
 use super::{
     ledger::{self, Ledger, write_slices},
     pacing::News,
+    polling,
 };
 use crate::{cache::Key, controller::Outcome, hub::Hub, status};
 
@@ -159,12 +160,39 @@ fn application_status(
         }
         None => {}
     }
-    ApplicationStatus {
+    let (sources, refreshed) =
+        app.status.as_ref().map(|old| (old.sources.clone(), old.refreshed.clone())).unwrap_or_default();
+    let mut status = ApplicationStatus {
         conditions,
         revision,
+        sources,
+        refreshed,
         clusters: Some(tally.counts),
         problems: tally.problems,
         kept: kept(app, ledger),
+    };
+    tell_of_sources(hub, app, ledger, &mut status, now);
+    status
+}
+
+fn tell_of_sources(hub: &Hub, app: &Application, ledger: &Ledger, status: &mut ApplicationStatus, now: Timestamp) {
+    let conditions = &mut status.conditions;
+    if let Some(report) = polling::report(hub, &ledger.key) {
+        status.refreshed = report.refreshed.map(|value| clip(&value, 1024));
+        report.provenance.into_iter().for_each(|provenance| status.sources = provenance);
+        match report.failure {
+            _ if !polling::is_fetched(app) => conditions.remove(Application::SOURCES_READ),
+            Some(failure) => {
+                conditions.set(Application::SOURCES_READ, Some(false), failure.reason, &failure.message, now)
+            }
+            None => conditions.set(Application::SOURCES_READ, Some(true), "Read", "", now),
+        }
+    }
+    match ledger.newest_revision(hub).filter(|revision| !revision.spec.warnings.is_empty()) {
+        Some(revision) => {
+            conditions.set(Application::SOURCE_WARNING, Some(true), "Warned", &revision.spec.warnings.join("; "), now)
+        }
+        None => conditions.remove(Application::SOURCE_WARNING),
     }
 }
 

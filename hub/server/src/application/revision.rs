@@ -1,5 +1,7 @@
 //! Keeping a Revision for what the Application now asks for, and a short history behind it.
 
+use std::sync::Arc;
+
 use atoll_api::{Application, Conditions, Content, Revision, RevisionSpec, Standing};
 use atoll_proto::Digest;
 use atoll_service::tolerate;
@@ -10,60 +12,54 @@ use kube::{
     core::Status,
 };
 
-use super::{Setback, ledger::Ledger, sources};
+use super::{
+    Setback,
+    ledger::Ledger,
+    polling,
+    sources::{Built, Found},
+};
 use crate::{content, hub::Hub};
 
 /// How many are kept, besides those that a cluster has or is to get.
 const HISTORY: usize = 10;
 
 /// On success, the ledger's newest revision is what the sources give, and its content is stored.
-pub(super) async fn ensure(hub: &Hub, app: &Application, ledger: &mut Ledger) -> Result<(), Setback> {
-    let generation = (app.uid(), app.metadata.generation);
+pub(super) async fn ensure(hub: &Arc<Hub>, app: &Arc<Application>, ledger: &mut Ledger) -> Result<(), Setback> {
     let recorded = ledger.newest_revision(hub);
-    let remembered = hub.memos.with(&ledger.key, |memo| memo.built.clone()).filter(|(built, _)| *built == generation);
-    let digest: Option<Digest> = match remembered {
-        Some((_, built)) => Some(built.map_err(Setback::Verdict)?),
-        None => recorded
-            .as_ref()
-            .filter(|recorded| recorded.spec.inputs == sources::inputs(app).to_string())
-            .and_then(|recorded| recorded.spec.content.digest.parse().ok()),
-    };
     let is_of = |content: &Content, digest: Digest| {
         content.digest == digest.to_string() && content.target_namespace == app.target_namespace()
     };
-    let remember = |built| hub.memos.with(&ledger.key, |memo| memo.built = Some((generation.clone(), built)));
-    if let Some((recorded, digest)) = recorded.as_ref().zip(digest)
-        && is_of(&recorded.spec.content, digest)
-        && content::is_stored(hub, digest)
-    {
-        remember(Ok(digest));
+    let is_intact = |content: &Content| {
+        content.digest.parse().is_ok_and(|digest| is_of(content, digest) && content::is_stored(hub, digest))
+    };
+    let intact = recorded.as_deref().filter(|recorded| is_intact(&recorded.spec.content));
+    let Some(Found { inputs, provenance, built: Some(built), .. }) = polling::latest(hub, app, intact).await? else {
         return Ok(());
-    }
-
-    let sources::Built { bundle, objects, outline } =
-        sources::build(hub, app).await.inspect_err(|setback| match setback {
-            Setback::Verdict(verdict) if [sources::INVALID, sources::EMPTY].contains(&verdict.reason) => {
-                remember(Err(verdict.clone()))
-            }
-            _ => {}
-        })?;
-    remember(Ok(bundle.digest()));
+    };
+    let Built { bundle, varies, objects, outline, warnings, releases } = &*built;
     let _not_collected = hub.contents.in_use.read().await;
-    let storing = content::store(hub, &bundle);
+    let storing = content::store(hub, bundle);
     let number = match ledger.newest().filter(|newest| is_of(newest, bundle.digest())) {
         Some(_) if recorded.is_some() => return Ok(storing.await?),
         // Its Revision was deleted, and the clusters need not notice.
         Some(newest) => newest.number,
         None => ledger.next_number(hub.memos.with(&ledger.key, |memo| memo.highest_held)),
     };
-    let content =
-        Content { number, digest: bundle.digest().to_string(), target_namespace: app.target_namespace().to_owned() };
+    let content = Content {
+        number,
+        digest: bundle.digest().to_string(),
+        target_namespace: app.target_namespace().to_owned(),
+        varies: *varies,
+    };
     let spec = RevisionSpec {
         application: app.name_any(),
         content: content.clone(),
-        objects: objects.try_into()?,
-        outline,
-        inputs: sources::inputs(app).to_string(),
+        sources: provenance,
+        warnings: warnings.clone(),
+        releases: releases.clone(),
+        objects: (*objects).try_into()?,
+        outline: outline.clone(),
+        inputs: inputs.to_string(),
     };
     let mut conditions = Conditions::default();
     conditions.judge(Some(1), &Standing::Ready.because("Stored", "it cannot be changed"), Timestamp::now());

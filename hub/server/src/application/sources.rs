@@ -1,81 +1,166 @@
-//! From an Application's sources to one bundle.
+//! One look at an Application's sources, and the bundle that they give.
 
-use atoll_api::{Application, Outline};
-use atoll_proto::{Bundle, Digest, Shelf, ShelfError};
-use atoll_render::Manifest;
-use kube::ResourceExt;
+use std::{collections::BTreeMap, sync::Arc};
+
+use atoll_api::{Application, Outline, Provenance, Source, ValuesKind};
+use atoll_proto::{Bundle, BundleError, Digest, Draft, Shelf, ShelfError};
+use atoll_render::{Chart, Manifest, Recipe};
+use atoll_service::clip;
+use atoll_source::{Content, Inputs, SourceError};
+use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
+use tokio::task::block_in_place;
 
-use super::{Setback, conduct, stall};
+use super::{Setback, conduct, stall, trial};
 use crate::hub::Hub;
 
-/// The reason for sources that give the same error for as long as the Application stays as it is.
+/// The reason for sources that give the same error for as long as they stay as they are.
 pub(super) const INVALID: &str = "InvalidSource";
 pub(super) const EMPTY: &str = "NoObjects";
+pub(super) const UNREADABLE: &str = "SourceUnreadable";
+pub(super) const UPLOAD_UNREADABLE: &str = "UploadUnreadable";
 
-/// A digest of all that [`build`] reads of an Application.
-pub(super) fn inputs(app: &Application) -> Digest {
-    let mut inputs = vec![json!(app.spec.sources), app.spec.allow_empty.into(), app.target_namespace().into()];
-    inputs.extend(conduct::of(app));
-    Digest::of(Value::from(inputs).to_string().as_bytes())
+const MAX_WARNINGS: usize = 5;
+
+/// What a look has found.
+#[derive(Clone)]
+pub(super) struct Found {
+    /// A digest of all that the content follows from.
+    pub(super) inputs: Digest,
+    pub(super) content: Digest,
+    pub(super) provenance: Vec<Provenance>,
+    /// `None` where a Revision has it already.
+    pub(super) built: Option<Arc<Built>>,
 }
 
 pub(super) struct Built {
     pub(super) bundle: Bundle,
+    pub(super) varies: bool,
     pub(super) objects: usize,
     pub(super) outline: Outline,
+    pub(super) warnings: Vec<String>,
+    pub(super) releases: Vec<String>,
 }
 
-pub(super) async fn build(hub: &Hub, app: &Application) -> Result<Built, Setback> {
-    let mut manifests = Vec::new();
-    for (index, source) in app.spec.sources.iter().enumerate() {
-        let (field, values) = match (&source.manifests, &source.upload) {
-            (Some(written), None) => ("manifests", written.iter().cloned().map(Value::Object).collect()),
-            (None, Some(upload)) => ("upload", uploaded(hub, app, index, &upload.digest).await?),
-            _ => {
-                return Err(stall(
-                    INVALID,
-                    format!("spec.sources[{index}]: this hub knows only `manifests` and `upload`"),
-                ));
-            }
-        };
-        let origin = |position| format!("spec.sources[{index}].{field}[{position}]");
-        manifests.extend(
-            values.into_iter().enumerate().map(|(position, value)| Manifest { origin: origin(position), value }),
-        );
-    }
-    let (namespace, allow_empty) = (app.target_namespace().to_owned(), app.spec.allow_empty);
-    let (terms, checks) = (conduct::of(app), app.spec.health_checks.clone());
-    let packing = tokio::task::spawn_blocking(move || {
-        conduct::check_expressions(&checks).map_err(|flaw| stall(INVALID, flaw))?;
-        let objects =
-            atoll_render::assemble(manifests, &namespace).map_err(|error| stall(INVALID, error.to_string()))?;
-        if objects.is_empty() && !allow_empty {
-            return Err(stall(
-                EMPTY,
-                "the sources give no objects; to remove all that the application has, set spec.allowEmpty",
-            ));
+/// A digest of all that [`look`] reads of an Application's spec.
+pub(super) fn asked(app: &Application) -> Digest {
+    let spec = &app.spec;
+    let parts =
+        json!([spec.sources, spec.allow_empty, app.target_namespace(), conduct::of(app), spec.overrides, spec.secrets]);
+    Digest::of(parts.to_string().as_bytes())
+}
+
+/// Gives `known` back if nothing has moved since it was found.
+pub(super) async fn look(hub: &Hub, app: &Application, asked: Digest, known: Option<Found>) -> Result<Found, Setback> {
+    let (programs, inputs) = (&hub.renderings.driver.programs, gather(hub, app).await?);
+    let digest = |marks: &[String]| match app.spec.sources.iter().any(Source::is_fetched) {
+        true => {
+            let versions = app.spec.sources.iter().flat_map(Source::values_from).map(|from| match from.kind {
+                ValuesKind::ConfigMap => inputs.config_maps.get(&from.name).and_then(ResourceExt::resource_version),
+                ValuesKind::Secret => inputs.secrets.get(&from.name).and_then(ResourceExt::resource_version),
+            });
+            let refresh = app.annotations().get(Application::REFRESH_ANNOTATION);
+            Digest::of(json!([asked, marks, versions.collect::<Vec<_>>(), refresh]).to_string().as_bytes())
         }
-        let outline = atoll_render::outline(&objects, &namespace).map_err(|error| stall(INVALID, error.to_string()))?;
-        let count = objects.len();
-        let bundle =
-            Bundle::pack_with(objects, terms).map_err(|error| stall(INVALID, format!("spec.sources: {error}")))?;
-        Ok(Built { bundle, objects: count, outline })
-    });
-    packing.await?
-}
-
-async fn uploaded(hub: &Hub, app: &Application, index: usize, digest: &str) -> Result<Vec<Value>, Setback> {
-    let unusable = |why: String| {
-        stall("UploadUnreadable", format!("spec.sources[{index}].upload: {why}; run `atoll deploy` again"))
+        false => asked,
     };
-    let digest = digest.parse::<Digest>().map_err(|error| unusable(error.to_string()))?;
-    let shelf = Shelf::new(hub.client.clone(), &app.namespace().unwrap_or_default(), Shelf::UPLOADS);
-    match shelf.get(digest).await {
-        Ok(bundle) => {
-            tokio::task::spawn_blocking(move || bundle.objects()).await?.map_err(|error| unusable(error.to_string()))
-        }
-        Err(ShelfError::Api(error)) => Err(error.into()),
-        Err(lost) => Err(unusable(lost.to_string())),
+    if let Some(known) = &known
+        && known.inputs == digest(&atoll_source::probe(programs, app, &inputs).await.map_err(refused)?)
+    {
+        return Ok(known.clone());
     }
+    let read = atoll_source::read(programs, app, &inputs, uploads(hub, app).await?).await.map_err(refused)?;
+    let (recipe, inputs) = (Recipe { conduct: conduct::of(app), ..read.recipe }, digest(&read.marks));
+    let bundle = block_in_place(|| {
+        conduct::check(&app.spec.health_checks, &app.spec.ignore_fields)
+            .map_err(|flaw| stall(INVALID, flaw.to_string()))?;
+        pack(&recipe).map_err(|error| stall(INVALID, format!("spec.sources: {error}")))
+    })?;
+    if let Some(known) = known.filter(|known| known.content == bundle.digest()) {
+        return Ok(Found { inputs, provenance: read.provenance, ..known });
+    }
+    let samples = if recipe.varies() { trial::run(hub, app, &recipe).await? } else { Vec::new() };
+    let idle = conduct::idle_rules(app, |target| recipe.find(target, &samples));
+    let built = Built {
+        varies: recipe.varies(),
+        objects: recipe.objects.len() + samples.iter().map(|objects| objects.len()).sum::<usize>(),
+        outline: block_in_place(|| recipe.outline(&samples)).map_err(|error| stall(INVALID, error.to_string()))?,
+        warnings: idle.iter().chain(&read.warnings).take(MAX_WARNINGS).map(|warning| clip(warning, 800)).collect(),
+        releases: recipe
+            .releases
+            .iter()
+            .filter(|release| release.may_generate)
+            .map(|release| release.id.clone())
+            .collect(),
+        bundle,
+    };
+    Ok(Found { inputs, content: built.bundle.digest(), provenance: read.provenance, built: Some(Arc::new(built)) })
+}
+
+fn refused(error: SourceError) -> Setback {
+    match error {
+        SourceError::Unreadable(why) => stall(UNREADABLE, why),
+        SourceError::Invalid(why) => stall(INVALID, why),
+        SourceError::Empty(why) => stall(EMPTY, why),
+    }
+}
+
+fn pack(recipe: &Recipe) -> Result<Bundle, BundleError> {
+    if recipe.varies() {
+        return Bundle::pack_recipe(recipe);
+    }
+    Draft::new(&recipe.objects, (!recipe.conduct.is_empty()).then(|| recipe.conduct.clone().into()))?.pack()
+}
+
+/// Reads the Secrets and ConfigMaps that the sources name.
+async fn gather(hub: &Hub, app: &Application) -> kube::Result<Inputs> {
+    let (namespace, mut inputs) = (app.namespace().unwrap_or_default(), Inputs::default());
+    let logins =
+        app.spec.sources.iter().filter_map(Source::secret_ref).map(|secret| (ValuesKind::Secret, secret.name.clone()));
+    let values = app.spec.sources.iter().flat_map(Source::values_from).map(|from| (from.kind, from.name.clone()));
+    for (kind, name) in logins.chain(values).collect::<Vec<_>>() {
+        match kind {
+            ValuesKind::Secret => {
+                let found = Api::namespaced(hub.client.clone(), &namespace).get_opt(&name).await?;
+                inputs.secrets.extend(found.map(|secret| (name, secret)));
+            }
+            ValuesKind::ConfigMap => {
+                let found = Api::namespaced(hub.client.clone(), &namespace).get_opt(&name).await?;
+                inputs.config_maps.extend(found.map(|map| (name, map)));
+            }
+        }
+    }
+    Ok(inputs)
+}
+
+async fn uploads(hub: &Hub, app: &Application) -> Result<BTreeMap<usize, Content>, Setback> {
+    let mut uploads = BTreeMap::new();
+    for (index, source) in app.spec.sources.iter().enumerate() {
+        let Some(upload) = &source.upload else { continue };
+        let unusable = |why: String| {
+            stall(UPLOAD_UNREADABLE, format!("spec.sources[{index}].upload: {why}; run `atoll deploy` again"))
+        };
+        let digest = upload.digest.parse::<Digest>().map_err(|error| unusable(error.to_string()))?;
+        let bundle = match Shelf::new(hub.client.clone(), &app.namespace().unwrap_or_default(), Shelf::UPLOADS)
+            .get(digest)
+            .await
+        {
+            Ok(bundle) => bundle,
+            Err(ShelfError::Api(error)) => return Err(error.into()),
+            Err(lost) => return Err(unusable(lost.to_string())),
+        };
+        let unpack = move || match bundle.recipe::<Chart>()? {
+            Some(chart) => Ok(Content::Chart(chart)),
+            None => bundle.objects::<Value>().map(|values| {
+                let origin = |position| format!("spec.sources[{index}].upload[{position}]");
+                let manifests = values
+                    .into_iter()
+                    .enumerate()
+                    .map(|(position, value)| Manifest { origin: origin(position), value });
+                Content::Manifests(Vec::from_iter(manifests).into())
+            }),
+        };
+        uploads.insert(index, tokio::task::spawn_blocking(unpack).await?.map_err(|error| unusable(error.to_string()))?);
+    }
+    Ok(uploads)
 }

@@ -1,0 +1,106 @@
+//! From what an agent reports to what a Delivery records of its cluster.
+
+use atoll_api::{ClusterName, ClusterState, Progress, whole_seconds};
+use atoll_proto::{
+    Digest,
+    wire::{Report, Run, State},
+};
+use atoll_service::clip;
+use k8s_openapi::jiff::Timestamp;
+
+/// As JSON. With 500 to a Delivery, that keeps it far below what etcd takes.
+const MAX_MESSAGE_BYTES: usize = 600;
+
+/// What a revision whose objects vary gives for a cluster.
+pub(super) struct Rendering {
+    pub(super) revision: i64,
+    /// `None` while that is being worked out.
+    pub(super) outcome: Option<Result<Digest, String>>,
+}
+
+/// `report` is `None` where the cluster has not been heard from. `None` comes back where it holds nothing.
+pub(super) fn next(
+    name: &ClusterName,
+    report: Option<&Report>,
+    rendering: Option<Rendering>,
+    before: Option<&Progress>,
+    now: Timestamp,
+) -> Option<Progress> {
+    let mut after = match report {
+        Some(report) => reported(name, report, before, now),
+        None => before.cloned(),
+    };
+    match rendering {
+        Some(Rendering { revision, outcome: Some(Err(why)) }) => {
+            let said = after.or_else(|| reported(name, &Report::default(), before, now))?;
+            let message = storable(&format!("revision {revision} cannot be made for it: {why}"));
+            after = Some(Progress { declined: Some(revision), state: ClusterState::Failed, message, ..said });
+        }
+        Some(Rendering { revision, outcome }) => {
+            let held = report.and_then(|report| report.held.as_ref()).filter(|run| run.revision == revision);
+            let has_failed = before.is_some_and(|before| before.declined == Some(revision));
+            match (outcome, &mut after) {
+                // A report on the same revision may be on other objects, and nothing says yet whether it is.
+                (None, _) if has_failed || held.is_some() => return before.cloned(),
+                (Some(Ok(digest)), Some(after))
+                    if held.is_some_and(|run| run.digest != digest.to_string()) && after.declined.is_none() =>
+                {
+                    (after.state, after.message) =
+                        (ClusterState::Pending, "waiting for the agent to take the change".to_owned());
+                }
+                _ => {}
+            }
+        }
+        None => {}
+    }
+    let mut after = after?;
+    let is_as_before = |before: &&Progress| {
+        (before.state, before.revision, &before.tailoring) == (after.state, after.revision, &after.tailoring)
+    };
+    after.since = before.filter(is_as_before).map_or_else(|| whole_seconds(now), |before| before.since.clone());
+    Some(after)
+}
+
+fn reported(name: &ClusterName, report: &Report, before: Option<&Progress>, now: Timestamp) -> Option<Progress> {
+    let (state, message) = match (&report.declined, report.state()) {
+        (Some(declined), _) if declined.revision == 0 => (ClusterState::Removing, declined.reason.clone()),
+        (Some(declined), _) => {
+            (ClusterState::Failed, format!("revision {} was not taken: {}", declined.revision, declined.reason))
+        }
+        (None, State::Removed) => return None,
+        (None, State::Removing) => (ClusterState::Removing, report.message.clone()),
+        (None, State::Ready) => (ClusterState::Ready, String::new()),
+        (None, State::Failed) => (ClusterState::Failed, report.message.clone()),
+        (None, State::Progressing | State::Unspecified) => (ClusterState::Progressing, report.message.clone()),
+    };
+    let revision = report.held.as_ref().map(|run| run.revision);
+    let arrived = state != ClusterState::Removing && before.is_some_and(|before| before.arrived);
+    let tailoring =
+        report.held.as_ref().and_then(|run| run.tailoring.as_ref()).map(|tailoring| clip(&tailoring.id, 32));
+    Some(Progress {
+        name: name.clone(),
+        revision,
+        tailoring,
+        ready_replicas: report.held.as_ref().and_then(Run::share).map(|_| report.ready_replicas),
+        declined: report.declined.as_ref().map(|declined| declined.revision).filter(|revision| *revision > 0),
+        state,
+        message: storable(&message),
+        drift: storable(&report.drift),
+        since: whole_seconds(now),
+        arrived: arrived || report.state() == State::Ready,
+    })
+}
+
+/// Clips a message by the room that it takes in etcd, where the API server writes some characters as `\uXXXX`.
+fn storable(message: &str) -> String {
+    let mut room = MAX_MESSAGE_BYTES;
+    let overflow = message.char_indices().find(|(_, c)| {
+        let size = match c {
+            '"' | '\\' => 2,
+            '\0'..' ' | '<' | '>' | '&' | '\u{2028}' | '\u{2029}' => 6,
+            _ => c.len_utf8(),
+        };
+        room.checked_sub(size).map(|left| room = left).is_none()
+    });
+    overflow.map_or_else(|| message.to_owned(), |(end, _)| clip(message, end))
+}
