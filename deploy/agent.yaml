@@ -24,6 +24,10 @@ rules:
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [roles, clusterroles]
     verbs: [bind, escalate]
+  # It applies as atoll:tenant:NAME, which RBAC cannot narrow to a prefix.
+  - apiGroups: [""]
+    resources: [users]
+    verbs: [impersonate]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -1507,6 +1507,16 @@ spec:
               observeOnly:
                 description: Write nothing to the objects, and report how they differ.
                 type: boolean
+              onMove:
+                description: |-
+                  Approve, the default, has an application with PersistentVolumeClaims wait for an Approval before it moves to
+                  another cluster, where its volumes would be empty. Create does not.
+                enum:
+                - Approve
+                - Create
+                - null
+                nullable: true
+                type: string
               overrides:
                 description: How the objects differ from cluster to cluster. They are applied in order.
                 items:
@@ -2411,6 +2421,209 @@ spec:
                 minimum: 0.0
                 nullable: true
                 type: integer
+              rollout:
+                description: How a new revision spreads over the clusters.
+                nullable: true
+                properties:
+                  maxFailures:
+                    description: How many clusters may fail before the rollout does. Left out, none may.
+                    format: int32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  maxUnavailable:
+                    description: |-
+                      How many clusters that were healthy may be unhealthy from a change at once: a number, or a percentage of those
+                      chosen, rounded down. It is at least one. Left out, it is 25%.
+                    minimum: 0.0
+                    nullable: true
+                    pattern: ^(100|[0-9]{1,2})%$
+                    x-kubernetes-int-or-string: true
+                  onFailure:
+                    description: >-
+                      Halt, the default, sends the revision to no more clusters. Rollback also takes
+                      it off those that have it.
+                    enum:
+                    - Halt
+                    - Rollback
+                    - null
+                    nullable: true
+                    type: string
+                  stages:
+                    description: >-
+                      In order. A cluster is in the first that matches it, or else in a last one that
+                      is implied.
+                    items:
+                      properties:
+                        approval:
+                          description: It begins only on an Approval.
+                          type: boolean
+                        match:
+                          description: Its clusters, of those that are chosen and in no earlier stage.
+                          properties:
+                            all:
+                              description: Every cluster. It stands alone.
+                              nullable: true
+                              type: boolean
+                            expression:
+                              description: |-
+                                Clusters for which this CEL expression is true. It sees `cluster.name`, `.provider`, `.region`, `.zones`, `.labels`,
+                                `.vars` and `.kubernetesVersion`.
+                              maxLength: 4096
+                              minLength: 1
+                              nullable: true
+                              type: string
+                            labels:
+                              description: Clusters whose labels this selects.
+                              nullable: true
+                              properties:
+                                matchExpressions:
+                                  description: Requirements that must all hold.
+                                  items:
+                                    description: A requirement on one label.
+                                    properties:
+                                      key:
+                                        description: The label's key.
+                                        maxLength: 317
+                                        minLength: 1
+                                        type: string
+                                      operator:
+                                        description: In and NotIn take `values`; Exists and DoesNotExist take none.
+                                        enum:
+                                        - In
+                                        - NotIn
+                                        - Exists
+                                        - DoesNotExist
+                                        type: string
+                                      values:
+                                        description: The values to compare with.
+                                        items:
+                                          maxLength: 63
+                                          type: string
+                                        maxItems: 4096
+                                        minItems: 1
+                                        nullable: true
+                                        type: array
+                                    required:
+                                    - key
+                                    - operator
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  maxItems: 256
+                                  minItems: 1
+                                  nullable: true
+                                  type: array
+                                matchLabels:
+                                  additionalProperties:
+                                    type: string
+                                  description: Labels that a cluster must have, with these values.
+                                  maxProperties: 256
+                                  minProperties: 1
+                                  nullable: true
+                                  type: object
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-validations:
+                              - message: give matchLabels or matchExpressions
+                                rule: has(self.matchLabels) || has(self.matchExpressions)
+                            names:
+                              description: Clusters with one of these names.
+                              items:
+                                maxLength: 63
+                                minLength: 1
+                                type: string
+                              maxItems: 20000
+                              minItems: 1
+                              nullable: true
+                              type: array
+                            providers:
+                              description: Clusters whose `spec.provider` is one of these.
+                              items:
+                                maxLength: 63
+                                minLength: 1
+                                type: string
+                              maxItems: 256
+                              minItems: 1
+                              nullable: true
+                              type: array
+                            regions:
+                              description: Clusters whose `spec.region` is one of these.
+                              items:
+                                maxLength: 63
+                                minLength: 1
+                                type: string
+                              maxItems: 1024
+                              minItems: 1
+                              nullable: true
+                              type: array
+                            zones:
+                              description: Clusters with one of these in `spec.zones`.
+                              items:
+                                maxLength: 63
+                                minLength: 1
+                                type: string
+                              maxItems: 4096
+                              minItems: 1
+                              nullable: true
+                              type: array
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-validations:
+                          - message: "give at least one of names, providers, regions, zones, labels and expression; or `all: true`, alone"
+                            rule: >-
+                              has(self.all) != (has(self.names) || has(self.providers) || has(self.regions)
+                              || has(self.zones) || has(self.labels) || has(self.expression))
+                          - message: "`all` can only be true"
+                            rule: "!has(self.all) || self.all"
+                        name:
+                          description: What statuses and approvals call it.
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                        oneAtATime:
+                          description: Take one region, zone, provider or label:KEY after another, by name.
+                          maxLength: 323
+                          nullable: true
+                          pattern: ^(region|zone|provider|label:.+)$
+                          type: string
+                        optional:
+                          description: Skip it if it has no cluster. Otherwise the rollout stalls there.
+                          type: boolean
+                        soak:
+                          description: >-
+                            How long they must stay healthy before the rollout goes on. With `oneAtATime`,
+                            that holds for each domain.
+                          maxLength: 32
+                          nullable: true
+                          type: string
+                          x-kubernetes-validations:
+                          - message: give a duration, such as 10m
+                            rule: duration(self) >= duration('0s')
+                      required:
+                      - match
+                      - name
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    maxItems: 64
+                    type: array
+                  timeout:
+                    description: >-
+                      How long a cluster has to become healthy, before it counts as a failure. Left
+                      out, it is 10m.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: give a duration of at least 1s
+                      rule: duration(self) >= duration('1s')
+                  tolerateUnreachable:
+                    description: "How many clusters may be unreachable with the Application still Ready: a number, or a percentage, rounded down."
+                    minimum: 0.0
+                    nullable: true
+                    pattern: ^(100|[0-9]{1,2})%$
+                    x-kubernetes-int-or-string: true
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               secrets:
                 description: >-
                   Secrets of this namespace to copy to the application's clusters, and to renew
@@ -2845,9 +3058,36 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: "`Ready` says whether every chosen cluster is healthy at the revision that the Application asks for."
+            description: "`Ready` says whether every chosen cluster is healthy at the revision that the Application asks for, or a Hold pins."
             nullable: true
             properties:
+              approvals:
+                description: The changes that wait for `atoll approve`.
+                items:
+                  description: A change that waits for an Approval.
+                  properties:
+                    digest:
+                      description: What an Approval must name.
+                      type: string
+                    gate:
+                      description: What stops it.
+                      enum:
+                      - Stage
+                      - Removal
+                      - Move
+                      - Failover
+                      - ClusterAhead
+                      type: string
+                    message:
+                      description: What would then happen.
+                      type: string
+                  required:
+                  - digest
+                  - gate
+                  - message
+                  type: object
+                maxItems: 64
+                type: array
               clusters:
                 description: Counts of clusters. `atoll status` lists them.
                 nullable: true
@@ -2979,6 +3219,49 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              rollout:
+                description: How far it has come.
+                nullable: true
+                properties:
+                  from:
+                    description: The last one before it whose rollout was complete.
+                    format: int64
+                    nullable: true
+                    type: integer
+                  message:
+                    description: What it waits for, or why it failed.
+                    type: string
+                  phase:
+                    description: How it stands.
+                    enum:
+                    - Progressing
+                    - Soaking
+                    - AwaitingApproval
+                    - Held
+                    - EmptyStage
+                    - Halted
+                    - RolledBack
+                    - Complete
+                    type: string
+                  revision:
+                    description: The revision that is being rolled out.
+                    format: int64
+                    type: integer
+                  stage:
+                    description: >-
+                      The stage that it is at, with its domain after a slash where it takes one at a
+                      time.
+                    nullable: true
+                    type: string
+                  updated:
+                    description: How many of the chosen clusters have been given the revision.
+                    format: int32
+                    type: integer
+                required:
+                - phase
+                - revision
+                - updated
+                type: object
               sources:
                 description: The commits, versions and digests that the sources were last read at.
                 items:
@@ -3070,9 +3353,42 @@ spec:
                 items:
                   description: How one cluster's objects differ from the revision's.
                   properties:
+                    drift:
+                      description: What a Hold says to do about drift.
+                      enum:
+                      - Correct
+                      - Report
+                      - Ignore
+                      - null
+                      nullable: true
+                      type: string
+                    excuse:
+                      description: Why it uses none of that rollout's budget, and cannot fail it.
+                      enum:
+                      - Unwell
+                      - Mending
+                      - null
+                      nullable: true
+                      type: string
+                    exit:
+                      description: What the removal brake has made of that.
+                      enum:
+                      - Braked
+                      - Cleared
+                      - null
+                      nullable: true
+                      type: string
                     failedOver:
                       description: It was given up for being unreachable, and is not yet trusted again.
                       type: boolean
+                    held:
+                      description: What a Hold, or its Cluster's annotation, does to it.
+                      enum:
+                      - Frozen
+                      - Pinned
+                      - null
+                      nullable: true
+                      type: string
                     home:
                       description: "During a failover that will be undone: its share before that, where 1 stands for an undivided application."
                       format: int32
@@ -3110,6 +3426,9 @@ spec:
                       - decidedAt
                       - policy
                       type: object
+                    replaced:
+                      description: A move away from its volumes has been approved.
+                      type: boolean
                     replicas:
                       description: How many it runs here; or, with an autoscaler, the least.
                       format: int32
@@ -3119,6 +3438,11 @@ spec:
                       description: The revision that it should run.
                       format: int64
                       type: integer
+                    sentAt:
+                      description: When that was decided, if not as its rollout began.
+                      format: date-time
+                      nullable: true
+                      type: string
                     share:
                       description: "Its share, while that is below `replicas`: it gives up the rest as they become healthy elsewhere."
                       format: int32
@@ -3167,6 +3491,156 @@ spec:
                   type: object
                 maxItems: 500
                 type: array
+              journal:
+                description: It is on the Application's first Delivery.
+                nullable: true
+                properties:
+                  departures:
+                    description: The removals that the brake has let through in the last ten minutes.
+                    items:
+                      properties:
+                        at:
+                          description: When the last of them was let through.
+                          format: date-time
+                          type: string
+                        count:
+                          description: How many there were.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        of:
+                          description: How many clusters had the application before the first.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                      required:
+                      - at
+                      - count
+                      - of
+                      type: object
+                    maxItems: 256
+                    type: array
+                  endings:
+                    description: How the rollouts before it ended, oldest first.
+                    items:
+                      properties:
+                        phase:
+                          description: Where its rollout stood when the next began.
+                          enum:
+                          - Progressing
+                          - Soaking
+                          - AwaitingApproval
+                          - Held
+                          - EmptyStage
+                          - Halted
+                          - RolledBack
+                          - Complete
+                          type: string
+                        revision:
+                          description: The revision's number.
+                          format: int64
+                          type: integer
+                      required:
+                      - phase
+                      - revision
+                      type: object
+                    maxItems: 256
+                    type: array
+                  holds:
+                    description: The names of the Holds in force.
+                    items:
+                      maxLength: 253
+                      type: string
+                    maxItems: 1024
+                    type: array
+                  rollout:
+                    description: The rollout of the newest revision.
+                    nullable: true
+                    properties:
+                      approved:
+                        description: The stages that have been approved.
+                        items:
+                          type: string
+                        maxItems: 1024
+                        type: array
+                      complete:
+                        description: Every stage has passed.
+                        type: boolean
+                      failure:
+                        description: Why it failed.
+                        nullable: true
+                        type: string
+                      from:
+                        description: The last one before it whose rollout was complete.
+                        format: int64
+                        nullable: true
+                        type: integer
+                      passed:
+                        description: >-
+                          The stages that have passed, and as STAGE/DOMAIN the domains that have of one
+                          that has not. The implied stage is `*`.
+                        items:
+                          type: string
+                        maxItems: 20000
+                        type: array
+                      reopened:
+                        description: It has been complete, and was then taken up again for clusters that were behind.
+                        type: boolean
+                      retried:
+                        description: The last value of the annotation `atoll.dev/retry` that was seen.
+                        nullable: true
+                        type: string
+                      revision:
+                        description: The revision that is being rolled out.
+                        format: int64
+                        type: integer
+                      rolledBack:
+                        description: It failed, and its clusters were ordered back to `from`.
+                        type: boolean
+                      soakingSince:
+                        description: Since when that has been healthy.
+                        format: date-time
+                        nullable: true
+                        type: string
+                      startedAt:
+                        description: When it began, or was last tried again.
+                        format: date-time
+                        type: string
+                      wave:
+                        description: The stage or domain that it is at.
+                        nullable: true
+                        type: string
+                    required:
+                    - revision
+                    - startedAt
+                    type: object
+                  spent:
+                    description: The latest Approvals that were used.
+                    items:
+                      properties:
+                        approval:
+                          description: The Approval's name.
+                          type: string
+                        digest:
+                          description: What it consented to.
+                          type: string
+                        gate:
+                          description: The sort of change.
+                          enum:
+                          - Stage
+                          - Removal
+                          - Move
+                          - Failover
+                          - ClusterAhead
+                          type: string
+                      required:
+                      - approval
+                      - digest
+                      - gate
+                      type: object
+                    maxItems: 256
+                    type: array
+                type: object
               revisions:
                 description: The revisions that the decisions name.
                 items:
@@ -3196,9 +3670,40 @@ spec:
                   type: object
                 maxItems: 500
                 type: array
+              rights:
+                description: What the agents may do for the application.
+                nullable: true
+                properties:
+                  clusterRole:
+                    description: Its `clusterRole`.
+                    type: string
+                  clusterWide:
+                    description: Its `clusterWide`.
+                    type: boolean
+                  namespaces:
+                    description: Its `targetNamespaces`.
+                    items:
+                      type: string
+                    maxItems: 256
+                    type: array
+                  tenant:
+                    description: The Tenant's name.
+                    type: string
+                required:
+                - clusterRole
+                - namespaces
+                - tenant
+                type: object
               suspended:
                 description: While true, none of the decisions is sent.
                 type: boolean
+              undone:
+                description: >-
+                  The highest revision that clusters have been ordered back from. An agent goes
+                  back from no higher one.
+                format: int64
+                nullable: true
+                type: integer
             required:
             - application
             - clusters
@@ -3214,6 +3719,9 @@ spec:
                 description: One entry for each cluster that has reported.
                 items:
                   properties:
+                    adjusting:
+                      description: That began with a change of its share, its Secrets or its cluster's values.
+                      type: boolean
                     arrived:
                       description: The application has been ready there, at some revision.
                       type: boolean
@@ -3224,6 +3732,11 @@ spec:
                       type: integer
                     drift:
                       description: How its objects differ from their manifests and are left so.
+                      type: string
+                    lapsed:
+                      description: Since when it has not been ready, if it has been at this revision.
+                      format: date-time
+                      nullable: true
                       type: string
                     message:
                       description: Why, if it is not ready.
@@ -3367,13 +3880,14 @@ spec:
       openAPIV3Schema:
         description: >-
           A question to the hub, which answers it once, in the status, and deletes it
-          within five minutes.
+          five minutes later.
         properties:
           spec:
             description: The question. It cannot be changed.
             properties:
               explain:
                 description: Why is each cluster chosen, or not?
+                nullable: true
                 properties:
                   after:
                     description: Answer only for clusters whose names come after this one, to get the next page.
@@ -3393,12 +3907,31 @@ spec:
                 required:
                 - application
                 type: object
-            required:
-            - explain
+              preview:
+                description: >-
+                  What would these Applications, PlacementPolicies and Clusters change for the
+                  Applications of this namespace?
+                nullable: true
+                properties:
+                  bundle:
+                    description: The bundle, in base64.
+                    maxLength: 524288
+                    nullable: true
+                    type: string
+                  digest:
+                    description: The bundle's digest.
+                    maxLength: 71
+                    pattern: ^sha256:[0-9a-f]{64}$
+                    type: string
+                required:
+                - digest
+                type: object
             type: object
             x-kubernetes-validations:
             - message: a Plan cannot be changed; make another
               rule: self == oldSelf
+            - message: give exactly one of explain and preview
+              rule: has(self.explain) != has(self.preview)
           status:
             default:
               observedGeneration: -1
@@ -3509,10 +4042,725 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              preview:
+                description: "The answer to `spec.preview`: an object for each Application that would change, as `atoll plan -o json` has it."
+                nullable: true
+                properties:
+                  bundle:
+                    description: The bundle, in base64.
+                    maxLength: 524288
+                    nullable: true
+                    type: string
+                  digest:
+                    description: The bundle's digest.
+                    maxLength: 71
+                    pattern: ^sha256:[0-9a-f]{64}$
+                    type: string
+                required:
+                - digest
+                type: object
             type: object
         required:
         - spec
         title: Plan
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: tenants.atoll.dev
+spec:
+  group: atoll.dev
+  names:
+    categories:
+    - atoll
+    kind: Tenant
+    plural: tenants
+    shortNames:
+    - atolltenant
+    - atolltenants
+    singular: tenant
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: State
+      type: string
+    - jsonPath: .spec.clusterRole
+      name: Role
+      type: string
+    - jsonPath: .spec.clusterWide
+      name: Cluster-wide
+      type: boolean
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Status
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          What the Applications in a team's namespaces may deploy, and where. A namespace
+          that is in no Tenant deploys nowhere.
+        properties:
+          spec:
+            description: Whatever it does not allow is denied.
+            properties:
+              clusterRole:
+                description: The ClusterRole, on those clusters, that says what it may do in them.
+                maxLength: 253
+                minLength: 1
+                pattern: ^[-.:A-Za-z0-9]+$
+                type: string
+              clusterWide:
+                description: Grant the role across each cluster, which objects that have no namespace need.
+                type: boolean
+              clusters:
+                description: The clusters that it may use.
+                properties:
+                  all:
+                    description: Every cluster. It stands alone.
+                    nullable: true
+                    type: boolean
+                  expression:
+                    description: |-
+                      Clusters for which this CEL expression is true. It sees `cluster.name`, `.provider`, `.region`, `.zones`, `.labels`,
+                      `.vars` and `.kubernetesVersion`.
+                    maxLength: 4096
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  labels:
+                    description: Clusters whose labels this selects.
+                    nullable: true
+                    properties:
+                      matchExpressions:
+                        description: Requirements that must all hold.
+                        items:
+                          description: A requirement on one label.
+                          properties:
+                            key:
+                              description: The label's key.
+                              maxLength: 317
+                              minLength: 1
+                              type: string
+                            operator:
+                              description: In and NotIn take `values`; Exists and DoesNotExist take none.
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              description: The values to compare with.
+                              items:
+                                maxLength: 63
+                                type: string
+                              maxItems: 4096
+                              minItems: 1
+                              nullable: true
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 256
+                        minItems: 1
+                        nullable: true
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: Labels that a cluster must have, with these values.
+                        maxProperties: 256
+                        minProperties: 1
+                        nullable: true
+                        type: object
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    x-kubernetes-validations:
+                    - message: give matchLabels or matchExpressions
+                      rule: has(self.matchLabels) || has(self.matchExpressions)
+                  names:
+                    description: Clusters with one of these names.
+                    items:
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    maxItems: 20000
+                    minItems: 1
+                    nullable: true
+                    type: array
+                  providers:
+                    description: Clusters whose `spec.provider` is one of these.
+                    items:
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    maxItems: 256
+                    minItems: 1
+                    nullable: true
+                    type: array
+                  regions:
+                    description: Clusters whose `spec.region` is one of these.
+                    items:
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    maxItems: 1024
+                    minItems: 1
+                    nullable: true
+                    type: array
+                  zones:
+                    description: Clusters with one of these in `spec.zones`.
+                    items:
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    maxItems: 4096
+                    minItems: 1
+                    nullable: true
+                    type: array
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-validations:
+                - message: "give at least one of names, providers, regions, zones, labels and expression; or `all: true`, alone"
+                  rule: >-
+                    has(self.all) != (has(self.names) || has(self.providers) || has(self.regions)
+                    || has(self.zones) || has(self.labels) || has(self.expression))
+                - message: "`all` can only be true"
+                  rule: "!has(self.all) || self.all"
+              namespaces:
+                description: The team's namespaces on the hub. Each is in one Tenant.
+                items:
+                  maxLength: 63
+                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                  type: string
+                maxItems: 4096
+                minItems: 1
+                type: array
+              sources:
+                description: "Where its objects may come from: `inline` for manifests and uploads, addresses with `*`, or `*` for anywhere."
+                items:
+                  maxLength: 2048
+                  minLength: 1
+                  type: string
+                maxItems: 256
+                minItems: 1
+                type: array
+              targetNamespaces:
+                description: |-
+                  The namespaces there that it may use: names, or patterns with `*`. Unless `clusterWide`, a pattern covers only
+                  namespaces that were made for this Tenant.
+                items:
+                  maxLength: 63
+                  pattern: ^[-a-z0-9*]+$
+                  type: string
+                maxItems: 256
+                minItems: 1
+                type: array
+            required:
+            - clusterRole
+            - clusters
+            - namespaces
+            - sources
+            - targetNamespaces
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: The part of a status that all kinds share.
+            nullable: true
+            properties:
+              conditions:
+                description: "`Ready`; `Reconciling`, while waiting will help; and `Stalled`, when someone has to act."
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 32
+                type: array
+              observedGeneration:
+                description: The `metadata.generation` that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+            type: object
+        required:
+        - spec
+        title: Tenant
+        type: object
+        x-kubernetes-validations:
+        - message: a Tenant's name has at most 63 characters
+          rule: size(self.metadata.name) <= 63
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: holds.atoll.dev
+spec:
+  group: atoll.dev
+  names:
+    categories:
+    - atoll
+    kind: Hold
+    plural: holds
+    shortNames:
+    - atollhold
+    - atollholds
+    singular: hold
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: State
+      type: string
+    - jsonPath: .spec.application
+      name: Application
+      type: string
+    - jsonPath: .spec.reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Status
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A freeze, a rollback or an evacuation of one Application. Keep it out of Git,
+          so that GitOps does not undo it.
+        properties:
+          spec:
+            description: With neither `revision` nor `evacuate`, it freezes the clusters as they are.
+            properties:
+              application:
+                description: The name of an Application in this namespace.
+                maxLength: 63
+                minLength: 1
+                type: string
+              drift:
+                description: >-
+                  What to do about drift there meanwhile. Report leaves a fix by hand in place.
+                  Left out, the Application says.
+                enum:
+                - Correct
+                - Report
+                - Ignore
+                - null
+                nullable: true
+                type: string
+              evacuate:
+                description: Move the application off them.
+                type: boolean
+              match:
+                description: The clusters that are held. Left out, all are.
+                nullable: true
+                properties:
+                  all:
+                    description: Every cluster. It stands alone.
+                    nullable: true
+                    type: boolean
+                  expression:
+                    description: |-
+                      Clusters for which this CEL expression is true. It sees `cluster.name`, `.provider`, `.region`, `.zones`, `.labels`,
+                      `.vars` and `.kubernetesVersion`.
+                    maxLength: 4096
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  labels:
+                    description: Clusters whose labels this selects.
+                    nullable: true
+                    properties:
+                      matchExpressions:
+                        description: Requirements that must all hold.
+                        items:
+                          description: A requirement on one label.
+                          properties:
+                            key:
+                              description: The label's key.
+                              maxLength: 317
+                              minLength: 1
+                              type: string
+                            operator:
+                              description: In and NotIn take `values`; Exists and DoesNotExist take none.
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              description: The values to compare with.
+                              items:
+                                maxLength: 63
+                                type: string
+                              maxItems: 4096
+                              minItems: 1
+                              nullable: true
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 256
+                        minItems: 1
+                        nullable: true
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: Labels that a cluster must have, with these values.
+                        maxProperties: 256
+                        minProperties: 1
+                        nullable: true
+                        type: object
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    x-kubernetes-validations:
+                    - message: give matchLabels or matchExpressions
+                      rule: has(self.matchLabels) || has(self.matchExpressions)
+                  names:
+                    description: Clusters with one of these names.
+                    items:
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    maxItems: 20000
+                    minItems: 1
+                    nullable: true
+                    type: array
+                  providers:
+                    description: Clusters whose `spec.provider` is one of these.
+                    items:
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    maxItems: 256
+                    minItems: 1
+                    nullable: true
+                    type: array
+                  regions:
+                    description: Clusters whose `spec.region` is one of these.
+                    items:
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    maxItems: 1024
+                    minItems: 1
+                    nullable: true
+                    type: array
+                  zones:
+                    description: Clusters with one of these in `spec.zones`.
+                    items:
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    maxItems: 4096
+                    minItems: 1
+                    nullable: true
+                    type: array
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-validations:
+                - message: "give at least one of names, providers, regions, zones, labels and expression; or `all: true`, alone"
+                  rule: >-
+                    has(self.all) != (has(self.names) || has(self.providers) || has(self.regions)
+                    || has(self.zones) || has(self.labels) || has(self.expression))
+                - message: "`all` can only be true"
+                  rule: "!has(self.all) || self.all"
+              reason:
+                description: Why, for whoever comes across it.
+                maxLength: 1024
+                type: string
+              revision:
+                description: Pin them to this revision, at once. Their replicas and Secrets go on changing.
+                format: int64
+                minimum: 1.0
+                nullable: true
+                type: integer
+              until:
+                description: When it ends by itself.
+                format: date-time
+                nullable: true
+                type: string
+            required:
+            - application
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+            x-kubernetes-validations:
+            - message: give at most one of revision and evacuate
+              rule: "!(has(self.revision) && has(self.evacuate) && self.evacuate)"
+            - message: evacuate needs match, to say which clusters to leave
+              rule: has(self.match) || !has(self.evacuate) || !self.evacuate
+          status:
+            default:
+              observedGeneration: -1
+            description: The part of a status that all kinds share.
+            nullable: true
+            properties:
+              conditions:
+                description: "`Ready`; `Reconciling`, while waiting will help; and `Stalled`, when someone has to act."
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 32
+                type: array
+              observedGeneration:
+                description: The `metadata.generation` that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+            type: object
+        required:
+        - spec
+        title: Hold
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: approvals.atoll.dev
+spec:
+  group: atoll.dev
+  names:
+    categories:
+    - atoll
+    kind: Approval
+    plural: approvals
+    shortNames:
+    - atollapproval
+    - atollapprovals
+    singular: approval
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: State
+      type: string
+    - jsonPath: .spec.subject.name
+      name: Subject
+      type: string
+    - jsonPath: .spec.approver
+      name: Approver
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Status
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Consent to one waiting change. It is used at most once.
+        properties:
+          spec:
+            description: What is consented to. It cannot be changed.
+            properties:
+              approver:
+                description: The user who makes the Approval, as `kubectl auth whoami` gives the name.
+                maxLength: 1024
+                minLength: 1
+                type: string
+              digest:
+                description: The change, as the subject's `status.approvals` names it.
+                maxLength: 71
+                pattern: ^sha256:[0-9a-f]{64}$
+                type: string
+              subject:
+                description: The object of this namespace whose change waits.
+                properties:
+                  kind:
+                    description: Such as Application.
+                    maxLength: 63
+                    minLength: 1
+                    type: string
+                  name:
+                    description: Its name.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                required:
+                - kind
+                - name
+                type: object
+            required:
+            - approver
+            - digest
+            - subject
+            type: object
+            x-kubernetes-validations:
+            - message: an Approval cannot be changed; make another
+              rule: self == oldSelf
+          status:
+            default:
+              observedGeneration: -1
+            description: The part of a status that all kinds share.
+            nullable: true
+            properties:
+              conditions:
+                description: "`Ready`; `Reconciling`, while waiting will help; and `Stalled`, when someone has to act."
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 32
+                type: array
+              observedGeneration:
+                description: The `metadata.generation` that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+            type: object
+        required:
+        - spec
+        title: Approval
         type: object
     served: true
     storage: true
@@ -3609,6 +4857,9 @@ spec:
                         nullable: true
                         x-kubernetes-int-or-string: true
                     type: object
+                  volumes:
+                    description: It has PersistentVolumeClaims, or a workload that makes them.
+                    type: boolean
                   workloads:
                     description: "The objects whose replicas could be divided: the first 1,000."
                     items:

@@ -1,4 +1,4 @@
-# The hub, for the management cluster. Apply crds.yaml first.
+# The hub, for the management cluster. Apply crds.yaml and access.yaml first.
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -18,10 +18,11 @@ metadata:
   name: atoll-hub
 rules:
   - apiGroups: [atoll.dev]
-    resources: [applications, clusters, deliveries, jointokens, placementpolicies, plans, revisions]
+    resources: [applications, approvals, clusters, deliveries, holds, jointokens, placementpolicies, plans, revisions, tenants]
     verbs: [get, list, watch]
   - apiGroups: [atoll.dev]
-    resources: [applications/status, clusters/status, deliveries/status, jointokens/status, placementpolicies/status, plans/status]
+    resources: [applications/status, approvals/status, clusters/status, deliveries/status, holds/status, jointokens/status,
+                placementpolicies/status, plans/status, tenants/status]
     verbs: [update]
   # For finalizers.
   - apiGroups: [atoll.dev]
@@ -38,20 +39,21 @@ rules:
     resources: [revisions]
     verbs: [create, delete, deletecollection]
   - apiGroups: [atoll.dev]
-    resources: [jointokens, plans]
+    resources: [approvals, jointokens, plans]
     verbs: [delete]
   # A chart's valuesFrom.
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get]
-  # Uploads, sources' credentials and Secrets to deliver are in each application's namespace.
+  # Uploads, sources' credentials and Secrets to deliver are in each application's namespace, and a Plan's large
+  # answer goes there. The CA, join tokens and content are in the hub's own.
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [get, list, watch, delete]
+    verbs: [get, list, watch, create, patch, delete]
   # To tell a user's deletion from that of a whole kind.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
-    resourceNames: [applications.atoll.dev, deliveries.atoll.dev]
+    resourceNames: [applications.atoll.dev, deliveries.atoll.dev, holds.atoll.dev]
     verbs: [get]
   - apiGroups: [events.k8s.io]
     resources: [events]
@@ -71,10 +73,6 @@ metadata:
   name: atoll-hub
   namespace: atoll-system
 rules:
-  # The CA, join tokens and content.
-  - apiGroups: [""]
-    resources: [secrets]
-    verbs: [create, patch]
   # The gateway's address.
   - apiGroups: [""]
     resources: [services]

@@ -11,6 +11,11 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         .skip_debug([".atoll.v1.Token", ".atoll.v1.JoinRequest"])
         .type_attribute(".atoll.v1.AppKey", "#[derive(PartialOrd, Ord)]")
         .type_attribute(".atoll.v1.Tailoring", STORED)
+        .type_attribute(".atoll.v1.Tenancy", STORED)
+        .type_attribute(
+            ".atoll.v1.Order.action",
+            r#"#[expect(clippy::large_enum_variant, reason = "nearly all are runs")]"#,
+        )
         .type_attribute(".atoll.v1.Share", STORED)
         .compile_fds(protox::compile(["gateway.proto"], ["."])?)?;
     Ok(())

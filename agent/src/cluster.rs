@@ -17,7 +17,7 @@ use atoll_service::{
 };
 use kube::Client;
 use parking_lot::Mutex;
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 
 use crate::{
     link::{Assignment, Identity, Invitation, Reports, Site},
@@ -37,13 +37,15 @@ pub(crate) struct Cluster {
     applier: Arc<Applier>,
     facts: watch::Receiver<Option<Facts>>,
     reports: Arc<Reports>,
+    /// Each holds a whole application in memory.
+    previews: Semaphore,
     applications: Arc<Mutex<BTreeMap<AppKey, Slot>>>,
 }
 
 enum Slot {
     Active(watch::Sender<Task>),
     /// The inventory is known, and the content has to come from the hub again.
-    Waiting(Inventory),
+    Waiting(Box<Inventory>),
     /// Writing over this record would lose its inventory.
     Unreadable(String),
 }
@@ -65,16 +67,23 @@ impl Cluster {
         for (app, stored) in &stored {
             stored.iter().for_each(|stored| applier.expect(&app.to_string(), &stored.inventory));
         }
-        let cluster = Self { store, applier, facts, reports: Arc::default(), applications: Arc::default() };
+        let cluster = Self {
+            store,
+            applier,
+            facts,
+            reports: Arc::default(),
+            previews: Semaphore::new(2),
+            applications: Arc::default(),
+        };
         for (app, stored) in stored {
             let mut applications = cluster.applications.lock();
             let slot = match stored {
-                Ok(Stored { assignment: None, inventory }) => Slot::Waiting(inventory),
+                Ok(Stored { assignment: None, inventory }) => Slot::Waiting(inventory.into()),
                 Ok(Stored { assignment: Some(assignment), inventory }) => match Task::new(assignment.clone()) {
                     Ok(task) => cluster.start(&app, task, inventory, Some(assignment)),
                     Err(why) => {
                         tracing::error!(%app, "its objects are left as they are: {why}");
-                        Slot::Waiting(inventory)
+                        Slot::Waiting(inventory.into())
                     }
                 },
                 Err(why) => {
@@ -140,6 +149,14 @@ impl Site for Cluster {
         if let Assignment::Run(_, bundle) = &tasks.borrow().assignment { Some(bundle.clone()) } else { None }
     }
 
+    async fn preview(&self, app: &AppKey, assignment: Assignment) -> Result<Vec<u8>, String> {
+        let _turn = self.previews.acquire().await;
+        let (task, owner) = (Task::new(assignment)?, app.to_string());
+        let inventory = self.store.inventory(app).await.map_err(|error| describe(&*error))?;
+        let changes = self.applier.preview(&task.proposal(&owner), inventory).await?;
+        serde_json::to_vec(&changes).map_err(|error| error.to_string())
+    }
+
     fn assign(&self, app: &AppKey, assignment: Assignment) -> Result<(), String> {
         let task = Task::new(assignment)?;
         let mut applications = self.applications.lock();
@@ -150,7 +167,7 @@ impl Site for Cluster {
                 tasks.send_replace(task);
                 return Ok(());
             }
-            Some(Slot::Waiting(inventory)) => std::mem::take(inventory),
+            Some(Slot::Waiting(inventory)) => std::mem::take(&mut **inventory),
             None => Inventory::default(),
         };
         applications.insert(app.clone(), self.start(app, task, inventory, None));

@@ -2,8 +2,8 @@
 
 use std::{pin::pin, sync::Arc, time::Duration};
 
-use atoll_apply::{Conduct, Disposal, Health, Inventory, Managed, Manifest};
-use atoll_proto::wire::{AppKey, Run, State, order::Action};
+use atoll_apply::{Conduct, Disposal, Health, Inventory, Managed, Manifest, Proposal, Tenancy};
+use atoll_proto::wire::{self, AppKey, Run, State, order::Action};
 use atoll_service::{Backoff, describe};
 
 use tokio::{sync::watch, time::timeout};
@@ -38,11 +38,35 @@ impl Task {
                 return Ok(Self { assignment, manifests: Arc::default(), conduct: None });
             }
         };
+        let mut conduct = conduct;
+        if let Some(drift) = assignment.run().and_then(|run| run.tailoring.as_ref()?.drift.clone()) {
+            conduct.get_or_insert_default()["drift"] = drift.into();
+        }
         let conduct = conduct.map(serde_json::from_value::<Conduct>).transpose();
         let conduct =
             conduct.map_err(|error| format!("the agent does not understand how to treat it ({error}); upgrade it"))?;
         Ok(Self { assignment, manifests: manifests.into(), conduct: Some(Arc::new(conduct.unwrap_or_default())) })
     }
+
+    pub(crate) fn proposal<'a>(&'a self, owner: &'a str) -> Proposal<'a> {
+        Proposal {
+            owner,
+            tenancy: self.assignment.run().and_then(tenancy),
+            manifests: &self.manifests,
+            default_namespace: self.assignment.run().map_or("", |run| &run.target_namespace),
+            conduct: self.conduct.as_deref(),
+            disposal: disposal(&self.assignment),
+        }
+    }
+}
+
+fn tenancy(run: &Run) -> Option<Tenancy> {
+    let wire::Tenancy { tenant, namespaces, cluster_role, cluster_wide } = run.tenancy.clone()?;
+    Some(Tenancy { tenant, namespaces, cluster_role, cluster_wide })
+}
+
+fn disposal(assignment: &Assignment) -> Disposal {
+    if matches!(assignment, Assignment::Orphan(_)) { Disposal::Release } else { Disposal::Delete }
 }
 
 pub(crate) struct Reconciler {
@@ -81,6 +105,7 @@ impl Reconciler {
             let action = assignment.action();
             let (running, namespace) =
                 if let Action::Run(run) = &action { (true, &*run.target_namespace) } else { (false, "") };
+            assignment.run().into_iter().for_each(|run| self.managed.act_as(tenancy(run), &mut self.inventory));
             self.managed.want(&manifests, namespace, conduct, &mut self.inventory);
             loop {
                 let outcome = self.pass(&assignment).await;
@@ -139,8 +164,7 @@ impl Reconciler {
             self.record.keep(&self.app, assignment, &self.inventory).await?;
             self.managed.apply(&mut self.inventory).await;
         }
-        let disposal = if matches!(assignment, Assignment::Orphan(_)) { Disposal::Release } else { Disposal::Delete };
-        self.managed.prune(&mut self.inventory, disposal).await;
+        self.managed.prune(&mut self.inventory, disposal(assignment)).await;
         if self.inventory.is_empty() && !matches!(assignment, Assignment::Run(..)) {
             self.record.says = None;
             self.record.store.forget(&self.app).await?;

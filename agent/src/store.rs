@@ -9,7 +9,7 @@ use anyhow::{Context, ensure};
 use atoll_apply::Inventory;
 use atoll_proto::{
     Bundle, Digest, Shelf, ShelfError,
-    wire::{AppKey, Removal, Run, Tailoring},
+    wire::{AppKey, Removal, Run, Tailoring, Tenancy},
 };
 use atoll_service::{describe, tolerate};
 use k8s_openapi::{ByteString, api::core::v1::Secret};
@@ -52,10 +52,21 @@ struct Record {
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+#[expect(clippy::large_enum_variant, reason = "nearly every order is the large one")]
 enum StoredOrder {
-    Run { revision: i64, digest: Digest, target_namespace: String, tailoring: Option<Tailoring> },
-    Delete { id: i64 },
-    Orphan { id: i64 },
+    Run {
+        revision: i64,
+        digest: Digest,
+        target_namespace: String,
+        tailoring: Option<Tailoring>,
+        tenancy: Option<Tenancy>,
+    },
+    Delete {
+        id: i64,
+    },
+    Orphan {
+        id: i64,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -132,6 +143,12 @@ impl Store {
         Ok(applications)
     }
 
+    /// Empty if the application has no record.
+    pub(crate) async fn inventory(&self, app: &AppKey) -> anyhow::Result<Inventory> {
+        let secret = self.secrets.get_opt(&record_name(app)).await?;
+        secret.map_or_else(|| Ok(Inventory::default()), |secret| Ok(decode(&secret)?.inventory))
+    }
+
     /// `previous` is the assignment that is stored now, where that is known.
     pub(crate) async fn save(
         &self,
@@ -147,13 +164,14 @@ impl Store {
         }
         let mut data = Vec::new();
         let order = match assignment {
-            Assignment::Run(Run { revision, target_namespace, tailoring, .. }, bundle) => {
+            Assignment::Run(Run { revision, target_namespace, tailoring, tenancy, .. }, bundle) => {
                 data.extend(needed.is_none().then(|| ("bundle", bundle.packed().to_vec())));
                 StoredOrder::Run {
                     revision: *revision,
                     digest: bundle.digest(),
                     target_namespace: target_namespace.clone(),
                     tailoring: tailoring.clone(),
+                    tenancy: tenancy.clone(),
                 }
             }
             Assignment::Delete(removal) => StoredOrder::Delete { id: removal.id },
@@ -175,11 +193,11 @@ impl Store {
     }
 
     async fn assignment(&self, app: &AppKey, order: StoredOrder, secret: &Secret) -> kube::Result<Option<Assignment>> {
-        let (revision, digest, target_namespace, tailoring) = match order {
+        let (digest, run) = match order {
             StoredOrder::Delete { id } => return Ok(Some(Assignment::Delete(Removal { id }))),
             StoredOrder::Orphan { id } => return Ok(Some(Assignment::Orphan(Removal { id }))),
-            StoredOrder::Run { revision, digest, target_namespace, tailoring } => {
-                (revision, digest, target_namespace, tailoring)
+            StoredOrder::Run { revision, digest, target_namespace, tailoring, tenancy } => {
+                (digest, Run { revision, digest: digest.to_string(), target_namespace, tailoring, tenancy })
             }
         };
         let bundle = match field(secret, "bundle") {
@@ -187,10 +205,7 @@ impl Store {
             Err(_) => self.shelf(app).get(digest).await,
         };
         match bundle {
-            Ok(bundle) => Ok(Some(Assignment::Run(
-                Run { revision, digest: digest.to_string(), target_namespace, tailoring },
-                bundle,
-            ))),
+            Ok(bundle) => Ok(Some(Assignment::Run(run, bundle))),
             Err(ShelfError::Api(error)) => Err(error),
             Err(lost) => {
                 tracing::error!(%app, "its objects are left as they are until the hub sends the content again: {lost}");

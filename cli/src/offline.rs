@@ -4,17 +4,18 @@ use std::collections::{BTreeMap, btree_map::Entry};
 
 use anyhow::{Context, bail, ensure};
 use atoll_api::{
-    Application, Cluster, ClusterName, Decision, Delivery, Outline, PlacementPolicy, PlacementPolicySpec, Revision,
-    strict,
+    Application, Cluster, ClusterName, Decision, Delivery, Hold, Outline, PlacementPolicy, PlacementPolicySpec,
+    Revision, Tenant, strict,
 };
 use atoll_render::Manifest;
+use atoll_scheduler::Bounds;
 use atoll_source::Inputs;
-use k8s_openapi::{ByteString, api::core::v1::Secret};
+use k8s_openapi::{ByteString, api::core::v1::Secret, jiff::Timestamp};
 use kube::{CustomResourceExt, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-/// Namespace and name. An object that names no namespace is in `default`.
+/// Namespace and name.
 pub(crate) type Key = (String, String);
 
 /// An object, and where it was written.
@@ -30,10 +31,13 @@ pub(crate) struct Objects {
     policies: BTreeMap<Key, Found<PlacementPolicy>>,
     revisions: BTreeMap<Key, Found<Revision>>,
     deliveries: BTreeMap<Key, Found<Delivery>>,
+    tenants: BTreeMap<Key, Found<Tenant>>,
+    holds: BTreeMap<Key, Found<Hold>>,
 }
 
 impl Objects {
-    pub(crate) fn from(manifests: &[Manifest]) -> anyhow::Result<Self> {
+    /// `namespace` is that of the objects that name none.
+    pub(crate) fn from(manifests: &[Manifest], namespace: &str) -> anyhow::Result<Self> {
         let kinds: Vec<_> = atoll_api::definitions().into_iter().map(|definition| definition.spec.names.kind).collect();
         for Manifest { origin, value } in manifests.iter().filter(|manifest| {
             manifest.value["apiVersion"].as_str().is_some_and(|version| version.starts_with("atoll.dev/"))
@@ -51,11 +55,13 @@ impl Objects {
         }
         let named = |Found { origin, object }: Found<Cluster>| Ok((object.name_any().parse().context(origin)?, object));
         Ok(Self {
-            clusters: of_kind(manifests)?.into_values().map(named).collect::<anyhow::Result<_>>()?,
-            applications: of_kind(manifests)?,
-            policies: of_kind(manifests)?,
-            revisions: of_kind(manifests)?,
-            deliveries: of_kind(manifests)?,
+            clusters: of_kind(manifests, namespace)?.into_values().map(named).collect::<anyhow::Result<_>>()?,
+            applications: of_kind(manifests, namespace)?,
+            policies: of_kind(manifests, namespace)?,
+            revisions: of_kind(manifests, namespace)?,
+            deliveries: of_kind(manifests, namespace)?,
+            tenants: of_kind(manifests, namespace)?,
+            holds: of_kind(manifests, namespace)?,
         })
     }
 
@@ -73,6 +79,36 @@ impl Objects {
             },
             _ => bail!("{origin}: spec: give exactly one of placementPolicy and placement"),
         }
+    }
+
+    /// An application's Tenant, which has to allow its spec. With no Tenant among the files, it needs none.
+    pub(crate) fn tenant(
+        &self,
+        key: &Key,
+        Found { origin, object }: &Found<Application>,
+    ) -> anyhow::Result<Option<&Tenant>> {
+        if self.tenants.is_empty() {
+            return Ok(None);
+        }
+        let tenant = Tenant::of(&key.0, self.tenants.values().map(|found| &found.object))
+            .map_err(anyhow::Error::msg)
+            .context(origin.clone())?;
+        let mut app = object.clone();
+        app.metadata.namespace = Some(key.0.clone());
+        tenant.admit(&app).context(origin.clone())?;
+        Ok(Some(tenant))
+    }
+
+    pub(crate) fn bounds(&self, key: &Key, found: &Found<Application>) -> anyhow::Result<Bounds<'_>> {
+        let mut bounds = Bounds::of(self.tenant(key, found)?)?;
+        let holds = self
+            .holds
+            .iter()
+            .filter(|((namespace, _), hold)| *namespace == key.0 && hold.object.spec.application == key.1);
+        let fleet = self.clusters.iter().map(|(name, cluster)| (name, cluster));
+        bounds.hold(holds.map(|(_, hold)| &hold.object).collect(), fleet.clone(), |_| true, Timestamp::now())?;
+        fleet.filter(|(_, cluster)| cluster.is_held()).for_each(|(name, _)| bounds.freeze(name));
+        Ok(bounds)
     }
 
     /// From its manifests; or, since other sources are not read here, from its newest Revision if the files have one.
@@ -151,6 +187,7 @@ pub(crate) fn inputs(manifests: &[Manifest], namespace: &str) -> anyhow::Result<
 
 fn of_kind<K: Resource<DynamicType = ()> + CustomResourceExt + DeserializeOwned>(
     manifests: &[Manifest],
+    default: &str,
 ) -> anyhow::Result<BTreeMap<Key, Found<K>>> {
     let (mut found, schema) = (BTreeMap::<Key, Found<K>>::new(), strict::schema::<K>());
     let is_of_kind = |value: &Value| value["apiVersion"] == *K::api_version(&()) && value["kind"] == *K::kind(&());
@@ -158,7 +195,7 @@ fn of_kind<K: Resource<DynamicType = ()> + CustomResourceExt + DeserializeOwned>
         let object: K = strict::decode(value, &schema).context(origin.clone())?;
         let name = object.meta().name.clone().with_context(|| format!("{origin}: `metadata.name` is missing"))?;
         let namespace =
-            object.namespace().filter(|_| K::kind(&()) != Cluster::kind(&())).unwrap_or_else(|| "default".to_owned());
+            object.namespace().filter(|_| K::kind(&()) != Cluster::kind(&())).unwrap_or_else(|| default.to_owned());
         match found.entry((namespace, name)) {
             Entry::Vacant(place) => drop(place.insert(Found { origin: origin.clone(), object })),
             Entry::Occupied(first) => {

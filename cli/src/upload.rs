@@ -4,9 +4,10 @@ use std::{fs, path::PathBuf};
 
 use anyhow::{Context, ensure};
 use atoll_api::{Helm, Source, Upload};
-use atoll_proto::Bundle;
+use atoll_proto::{Bundle, Shelf};
 use atoll_render::{Chart, Manifest};
 use atoll_source::Content;
+use kube::Client;
 use serde_json::{Map, Value};
 
 use crate::files;
@@ -51,8 +52,25 @@ impl Files {
         Ok(files)
     }
 
+    /// Uploads the objects and the chart, and gives them as sources. `before` are those that the Application has.
+    pub(crate) async fn store(
+        &self,
+        client: &Client,
+        objects: Vec<Value>,
+        before: &[Source],
+    ) -> anyhow::Result<Vec<Source>> {
+        let bundle = (!objects.is_empty() || self.chart.is_none()).then(|| Bundle::pack(objects)).transpose()?;
+        let uploads: Vec<_> =
+            bundle.map(|bundle| (source(&bundle), bundle)).into_iter().chain(self.chart_source(before)?).collect();
+        let shelf = Shelf::new(client.clone(), client.default_namespace(), Shelf::UPLOADS);
+        for (_, bundle) in &uploads {
+            shelf.put(bundle).await.context("cannot store the files")?;
+        }
+        Ok(uploads.into_iter().map(|(source, _)| source).collect())
+    }
+
     /// The chart as a source. It keeps the settings that the Application has for its chart, unless they are given anew.
-    pub(crate) fn chart_source(&self, before: &[Source]) -> anyhow::Result<Option<(Source, Bundle)>> {
+    fn chart_source(&self, before: &[Source]) -> anyhow::Result<Option<(Source, Bundle)>> {
         let Some(chart) = &self.chart else { return Ok(None) };
         let earlier = before.iter().find(|source| source.helm.is_some());
         let Helm { release_name, values_files, values_from, values, .. } =
@@ -71,7 +89,7 @@ impl Files {
     }
 }
 
-pub(crate) fn source(bundle: &Bundle) -> Source {
+fn source(bundle: &Bundle) -> Source {
     Source { upload: Some(Upload { digest: bundle.digest().to_string() }), ..Source::default() }
 }
 

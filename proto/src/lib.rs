@@ -4,6 +4,7 @@
 
 mod bundle;
 mod digest;
+mod packet;
 mod shelf;
 mod tailor;
 mod token;
@@ -41,6 +42,24 @@ pub mod wire {
     impl From<atoll_expr::Resources> for Resources {
         fn from(atoll_expr::Resources { cpu_millis, memory_bytes, pods }: atoll_expr::Resources) -> Self {
             Self { cpu_millis, memory_bytes, pods }
+        }
+    }
+
+    impl Order {
+        /// All that this version's orders can require.
+        pub const CAPABILITIES: [&str; 3] = ["tailoring", "tenancy", "drift"];
+
+        pub fn new(app: &AppKey, action: order::Action) -> Self {
+            let run = if let order::Action::Run(run) = &action { Some(run) } else { None };
+            let tailoring = run.and_then(|run| run.tailoring.as_ref());
+            let used = [
+                tailoring.is_some(),
+                run.is_some_and(|run| run.tenancy.is_some()),
+                tailoring.is_some_and(|tailoring| tailoring.drift.is_some()),
+            ];
+            let requires = Self::CAPABILITIES.iter().zip(used).filter(|(_, is_used)| *is_used);
+            let requires = requires.map(|(name, _)| (*name).to_owned()).collect();
+            Self { app: Some(app.clone()), action: Some(action), requires, ..Self::default() }
         }
     }
 

@@ -9,9 +9,6 @@ use crate::wire::{Share, Tailoring, ZoneSpread};
 const ZONE: &str = "topology.kubernetes.io/zone";
 
 impl Tailoring {
-    /// What an order with a tailoring requires of an agent.
-    pub const CAPABILITY: &str = "tailoring";
-
     /// `namespace` is that of the objects that name none. A field of the wrong shape is left for the cluster to refuse.
     pub fn apply(&self, objects: &mut [Value], namespace: &str) {
         if let Some(share) = &self.share {
@@ -178,8 +175,14 @@ mod tests {
         let odd = deployment("odd", json!({"affinity": "wrong", "topologySpreadConstraints": 1}));
         let arm = deployment("arm", json!({"affinity": requiring(json!([rule("arch", "arm")]))}));
         let mut objects = [deployment("bare", json!({})), arm, own.clone(), odd.clone()];
-        Tailoring { id: String::new(), share: None, zones: vec!["a".into()], zone_spread: ZoneSpread::Required.into() }
-            .apply(&mut objects, "shop");
+        Tailoring {
+            id: String::new(),
+            share: None,
+            zones: vec!["a".into()],
+            zone_spread: ZoneSpread::Required.into(),
+            drift: None,
+        }
+        .apply(&mut objects, "shop");
 
         let pod = |index: usize| &objects[index]["spec"]["template"]["spec"];
         assert_eq!(pod(0)["affinity"], requiring(json!([rule(ZONE, "a")])));

@@ -111,7 +111,11 @@ fn first_deliveries(table: &mut Table, fleet: &Fleet, planes: &[Plane; 3], file:
         // By then the hub has collected the content of the round before, and has to store it again.
         until(|| fleet.hub().kubectl("get secrets -A -l atoll.dev/bundle -o name"), String::is_empty);
         let atoll = timed(|| {
-            fleet.atoll(&format!("deploy boutique -f {file} --policy everywhere --target-namespace boutique")).ok();
+            fleet
+                .atoll(&format!(
+                    "deploy boutique -f {file} --max-unavailable 100% --policy everywhere --target-namespace boutique"
+                ))
+                .ok();
             all_have("boutique", BOUTIQUE_OBJECTS);
         });
         fleet.hub().kubectl("delete atollapp boutique");
@@ -127,7 +131,7 @@ fn first_deliveries(table: &mut Table, fleet: &Fleet, planes: &[Plane; 3], file:
 fn ten_boutiques(table: &mut Table, fleet: &Fleet, planes: &[Plane; 3], file: &str) {
     let deploy = |index| {
         fleet
-            .atoll(&format!("deploy shop-{index} -f {file} --policy everywhere --target-namespace shop-{index} --wait"))
+            .atoll(&format!("deploy shop-{index} -f {file} --max-unavailable 100% --policy everywhere --target-namespace shop-{index} --wait"))
             .ok()
     };
     let before = fleet.hub().writes_when_quiet(QUIET);

@@ -96,6 +96,7 @@ fn time(
         });
         let (rules, fleet) = (Rules::check(policy, "spec")?, fleet.collect::<Vec<_>>());
         let placement = black_box(place(&Request {
+            bounds: &Default::default(),
             app: "default/shop",
             rules: &rules,
             demand: &demand,

@@ -26,7 +26,7 @@ pub(crate) fn measure(table: &mut Table) {
         // So that no round finds its content stored already.
         let mut manifests = boutique.clone();
         manifests[0]["metadata"]["labels"]["round"] = name.into();
-        let spec = json!({"sources": [{"manifests": manifests}], "overrides": overrides, "placement": {"match": {"all": true}}});
+        let spec = json!({"sources": [{"manifests": manifests}], "overrides": overrides, "placement": {"match": {"all": true}}, "rollout": {"maxUnavailable": "100%"}});
         let app = json!({"apiVersion": "atoll.dev/v1alpha1", "kind": "Application", "metadata": {"name": name}, "spec": spec});
         let before = stored(&hub);
         let time = timed(|| {

@@ -75,7 +75,7 @@ fn an_upload_resolves_only_in_its_own_namespace() {
     let fleet = Fleet::shared();
     let (hub, app) = (fleet.hub(), fleet.app("private", &["fra"]));
     app.deploy(&config_map("settings", "private"));
-    hub.apply(namespace("neighbour"));
+    hub.apply(team("neighbour", |_| {}));
     let spec = json!({"sources": app.object()["spec"]["sources"], "placement": {"match": {"names": ["fra"]}}});
     hub.apply(json!({"apiVersion": "atoll.dev/v1alpha1", "kind": "Application", "metadata": {"name": "private", "namespace": "neighbour"}, "spec": spec}));
     until(
@@ -128,7 +128,7 @@ fn the_api_server_refuses_what_its_schema_can_see() {
             json!({"sources": sources, "placementPolicy": "a", "placement": everywhere}),
             "exactly one of placementPolicy",
         ),
-        ("Application", json!({"sources": [{}], "placement": everywhere}), "exactly one of manifests and upload"),
+        ("Application", json!({"sources": [{}], "placement": everywhere}), "exactly one of manifests, upload, git"),
         ("Application", json!({"sources": sources, "placement": everywhere, "suspended": true}), "suspended"),
         (
             "PlacementPolicy",

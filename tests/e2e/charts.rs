@@ -91,8 +91,10 @@ fn hooks_run_in_their_order_for_an_install_or_an_upgrade_and_tests_never_do() {
     assert_eq!(news(&fra), "c-backup a-late e-tidy");
 
     deploy(&app, &chart, "{migration: 'job:broken', value: three}").fails(1, "Job hooked/a-late: Job has reached");
-    app.says_of("fra", "Job hooked/a-late: Job has reached");
-    assert_eq!((news(&fra), app.value(&fra, "settings")), ("c-backup a-late".to_owned(), json!("two")));
+    app.says_of("dub", "Job hooked/a-late: Job has reached");
+    let dub = fleet.on("dub");
+    assert_eq!((news(&dub), app.value(&dub, "settings")), ("c-backup a-late".to_owned(), json!("two")));
+    assert_eq!(news(&fra), "", "the rollout went past the failed hook");
     app.delete();
     assert!(fra.list("jobs.batch", "hooked").is_empty() && app.value(&fra, "once").is_null());
 }

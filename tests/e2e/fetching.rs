@@ -105,7 +105,7 @@ fn a_range_and_a_tag_are_followed_and_a_version_or_a_digest_is_taken_as_given() 
 #[test]
 fn each_kind_of_server_is_read_with_credentials_and_refuses_without_and_none_is_shown() {
     let (fleet, forge) = (Fleet::shared(), Forge::locked());
-    let (app, hub, iad) = (fleet.app("private", &["iad"]), fleet.hub(), fleet.on("iad"));
+    let (app, hub, iad) = (fleet.app("locked", &["iad"]), fleet.hub(), fleet.on("iad"));
     let files =
         Folder::with(&[("https.yaml", &config_map("settings", "https")), ("ssh.yaml", &config_map("settings", "ssh"))]);
     forge.push(&Folder::with(&[("a.yaml", &config_map("settings", "oci"))]), "private-files", "1");

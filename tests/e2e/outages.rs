@@ -247,7 +247,7 @@ fn lost_content_removes_nothing_and_is_stored_again_from_whichever_copy_is_left(
     let mut hollow = hub.get("revisions", "default/lost-1");
     hollow["metadata"] = json!({"name": "lost-2", "labels": hollow["metadata"]["labels"]});
     (hollow["spec"]["number"], hollow["spec"]["digest"]) = (2.into(), format!("sha256:{}", "0".repeat(64)).into());
-    hub.apply(hollow);
+    hub.restore("create -f -", &hollow);
     app.edit(json!({"sources": []}));
     app.place(json!({"names": ALL}));
     fleet.sandbox("start hub");
@@ -294,7 +294,13 @@ fn a_hub_that_has_lost_its_latest_records_does_not_roll_back() {
 
     fleet.sandbox("stop hub");
     app.edit(json!({"sources": inline("old")}));
-    hub.patch("atolldelivery/amnesia-0", json!({"spec": backup}));
+    let put_back = || {
+        hub.restore(
+            "patch atolldelivery/amnesia-0 --type json --patch-file /dev/stdin",
+            &json!([{"op": "replace", "path": "/spec", "value": backup}]),
+        );
+    };
+    put_back();
     hub.kubectl("delete atollrevision amnesia-3");
     fleet.sandbox("start hub");
     app.says(&["False ClusterAhead: fra holds revision 3, and the hub knows only revision 2"]);
@@ -302,6 +308,17 @@ fn a_hub_that_has_lost_its_latest_records_does_not_roll_back() {
 
     edit("newest");
     assert_eq!((app.states(), app.value(&fra, "settings")), ("fra=Ready@4".to_owned(), json!("newest")));
+
+    // Someone may also agree to go back.
+    fleet.sandbox("stop hub");
+    app.edit(json!({"sources": inline("old")}));
+    put_back();
+    hub.kubectl("delete atollrevision amnesia-4");
+    fleet.sandbox("start hub");
+    app.says(&["False ClusterAhead: fra holds revision 4"]);
+    assert_says(&fleet.atoll("approve amnesia").ok(), "going back from revision 4");
+    app.is_ready_at(2);
+    assert_eq!(app.value(&fra, "settings"), "old");
 }
 
 #[test]
@@ -410,4 +427,5 @@ fn an_agent_that_lost_its_record_still_removes_the_application_and_no_copy_of_it
     fleet.hub().gone("applications", "default/forgotten");
     assert!(iad.get("deployments", "forgotten/web").is_null() && app.value(&iad, "settings").is_null());
     assert!(!iad.get("configmaps", "forgotten/copy").is_null());
+    assert!(!iad.kubectl("get clusterrolebindings -l atoll.dev/tenant -o yaml").contains("default/forgotten"));
 }

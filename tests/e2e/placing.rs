@@ -72,7 +72,7 @@ fn an_orphaned_application_keeps_running_unmanaged_and_can_be_taken_back() {
 fn deleting_a_namespace_on_the_hub_removes_its_applications_from_their_clusters() {
     let fleet = Fleet::shared();
     let (hub, dub) = (fleet.hub(), fleet.on("dub"));
-    hub.apply(namespace("team"));
+    hub.apply(team("team", |_| {}));
     let policy = json!({"apiVersion": "atoll.dev/v1alpha1", "kind": "PlacementPolicy", "metadata": {"name": "dub", "namespace": "team"}, "spec": {"match": {"names": ["dub"]}}});
     hub.apply(policy);
     run(&mut fleet.command("-n team deploy tool -f - --policy dub --wait"), &config_map("settings", "a")).ok();

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::harness::{Fleet, manifests::*, until, until_equal};
+use crate::harness::{Fleet, assert_says, manifests::*, until, until_equal};
 
 #[test]
 fn deleting_a_cluster_record_or_atolls_own_definitions_touches_no_workload() {
@@ -20,7 +20,13 @@ fn deleting_a_cluster_record_or_atolls_own_definitions_touches_no_workload() {
     solo.apply(fleet.atoll("join solo").ok());
     app.says(&["True Healthy"]);
 
-    for kind in ["applications", "deliveries", "revisions", "placementpolicies"] {
+    // A Hold that goes with its definition has not been released.
+    fleet.atoll("hold survivor").ok();
+    app.try_deploy(&deployment("web", "web:2"), "").ok();
+    app.says(&["False Held"]);
+    hub.kubectl("delete crd holds.atoll.dev --timeout 2m");
+    app.says(&["nothing changes"]);
+    for kind in ["tenants", "approvals", "applications", "deliveries", "revisions", "placementpolicies"] {
         hub.kubectl(&format!("delete crd {kind}.atoll.dev --timeout 2m"));
     }
     // Installs the definitions again, under a hub that now has no applications.
@@ -32,4 +38,23 @@ fn deleting_a_cluster_record_or_atolls_own_definitions_touches_no_workload() {
     app.deploy(&web("a"));
     until_equal(|| hub.get("clusters", "solo")["status"]["unclaimed"].clone(), json!(null));
     assert_eq!(solo.census("survivor"), before);
+
+    // With its Cluster gone, the deletion waits until it is abandoned. When the cluster is back, it has the leftovers.
+    fleet.atoll("abandon solo").fails(2, "solo is connected, so it is not gone");
+    hub.kubectl("delete atollcluster solo");
+    hub.kubectl("delete atollapp survivor --wait=false");
+    app.says(&["False ClusterMissing", "run `atoll abandon solo`"]);
+    assert_says(&fleet.atoll("abandon solo").ok(), "default/survivor   1");
+    hub.gone("applications", "default/survivor");
+    until(
+        || hub.kubectl("get events --field-selector reason=Abandoned"),
+        |events| events.contains("solo, last seen with revision 1"),
+    );
+    solo.apply(fleet.atoll("join solo").ok());
+    until(|| fleet.atoll("unclaimed").ok(), |listed| listed.contains("default/survivor"));
+    assert_eq!(solo.census("survivor"), before);
+    fleet.atoll("unclaimed other --cluster solo --delete").fails(2, "default/other is not unclaimed on solo");
+    fleet.atoll("unclaimed survivor --cluster solo --delete").ok();
+    solo.gone("deployments", "survivor/web");
+    until(|| hub.get("clusters", "solo").to_string(), |cluster| !cluster.contains("default/survivor"));
 }

@@ -6,18 +6,15 @@ use serde_json::{Value, json};
 
 use crate::harness::{App, Fleet, Folder, HUB_ONLY, Profile, corpus, manifests::*, repository, until, until_equal};
 
-fn inline(text: &str) -> Value {
-    json!([{"manifests": objects(text)}])
-}
-
 fn everywhere(name: &str, data: Value) -> Value {
     json!({"match": {"all": true}, "target": {"kind": "ConfigMap", "name": name}, "merge": {"data": data}})
 }
 
 #[test]
 fn each_kind_of_override_reaches_only_its_clusters() {
-    let fleet = Fleet::shared();
-    let (app, [fra, iad]) = (App { fleet, name: "news" }, ["fra", "iad"].map(|name| fleet.on(name)));
+    // The example is for every cluster, and other tests join some to the shared fleet.
+    let fleet = Fleet::exclusive();
+    let (app, [fra, iad]) = (App { fleet: &fleet, name: "news" }, ["fra", "iad"].map(|name| fleet.on(name)));
     fleet.hub().kubectl(&format!("apply -f {}", repository("examples/overrides")));
     app.is_ready_at(1);
     let seen = [&fra, &iad].map(|plane| {
@@ -190,12 +187,12 @@ fn clusters_that_lack_a_version_or_a_field_each_say_so_and_overrides_mend_them()
 #[test]
 fn what_looks_like_a_template_in_a_manifest_arrives_as_it_is_beside_an_override() {
     let fleet = Fleet::shared();
-    let (app, iad) = (fleet.app("verbatim", &["iad"]), fleet.on("iad"));
+    let (app, iad) = (fleet.app("literal", &["iad"]), fleet.on("iad"));
     let foreign = "echo ${HOME} ${cluster.name} $${X} {{ $labels.pod }} $(POD_IP) ${";
     let rule = everywhere("settings", json!({"own": "${cluster.name} ${\"${HOME}\"}"}));
     app.declare(json!({"sources": inline(&config_map("settings", foreign)), "overrides": [rule]}));
     app.is_ready_at(1);
-    assert_eq!(iad.get("configmaps", "verbatim/settings")["data"], json!({"value": foreign, "own": "iad ${HOME}"}));
+    assert_eq!(iad.get("configmaps", "literal/settings")["data"], json!({"value": foreign, "own": "iad ${HOME}"}));
     app.delete();
 }
 
@@ -224,6 +221,7 @@ fn corpus_manifests_with_one_override_arrive_otherwise_byte_for_byte() {
                 texts(&written, "", &mut expected);
                 let look = || solo.try_kubectl(&format!("get -n {name} -o json -f -"), &text).out;
                 let live: Value = serde_json::from_str(&until(look, |live| !live.is_empty())).unwrap();
+                let live = live.pointer("/items/0").unwrap_or(&live);
                 for (pointer, text) in expected.iter().filter(|(_, text)| text.contains(['$', '{'])) {
                     assert_eq!(live.pointer(pointer).and_then(Value::as_str), Some(&**text), "{pointer}");
                     foreign += 1;

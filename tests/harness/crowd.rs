@@ -74,12 +74,13 @@ impl Fleet {
     }
 
     /// Makes the Applications `NAME-0`, `NAME-1` and so on, under a policy `NAME`, and waits until all are ready.
+    /// Their changes go everywhere at once.
     pub(crate) fn applications(&self, name: &str, count: usize, policy: Value, manifests: impl Fn(&str) -> Value) {
         self.app(name, &["none"]).rule(policy);
         let application = |index| {
             let own = format!("{name}-{index}");
-            let spec =
-                json!({"sources": [{"manifests": manifests(&own)}], "placementPolicy": name, "targetNamespace": own});
+            let (sources, rollout) = (json!([{"manifests": manifests(&own)}]), json!({"maxUnavailable": "100%"}));
+            let spec = json!({"sources": sources, "placementPolicy": name, "targetNamespace": own, "rollout": rollout});
             json!({"apiVersion": "atoll.dev/v1alpha1", "kind": "Application", "metadata": {"name": own}, "spec": spec})
         };
         let (lookout, prefix) = (self.watch_applications(), format!("applications/default/{name}-"));

@@ -110,3 +110,28 @@ pub(crate) fn revealed(secret: &Value, key: &str) -> Option<String> {
     use base64::{Engine, prelude::BASE64_STANDARD};
     String::from_utf8(BASE64_STANDARD.decode(secret["data"][key].as_str()?).ok()?).ok()
 }
+
+/// An object of one of Atoll's kinds, which is named `NAME` or `NAMESPACE/NAME`.
+pub(crate) fn record(kind: &str, name: &str, spec: Value) -> String {
+    let metadata = name
+        .split_once('/')
+        .map_or(json!({"name": name}), |(namespace, name)| json!({"namespace": namespace, "name": name}));
+    document(json!({"apiVersion": "atoll.dev/v1alpha1", "kind": kind, "metadata": metadata, "spec": spec}))
+}
+
+/// A namespace of the hub's, and a Tenant that lets it use any cluster as `admin`, in namespaces that begin with its name.
+pub(crate) fn team(name: &str, edit: impl FnOnce(&mut Value)) -> String {
+    let mut spec = json!({
+        "namespaces": [name],
+        "clusters": {"all": true},
+        "targetNamespaces": [name, format!("{name}-*")],
+        "clusterRole": "admin",
+        "sources": ["inline"],
+    });
+    edit(&mut spec);
+    namespace(name) + &record("Tenant", name, spec)
+}
+
+pub(crate) fn inline(text: &str) -> Value {
+    json!([{"manifests": objects(text)}])
+}

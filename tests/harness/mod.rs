@@ -33,7 +33,7 @@ pub(crate) use proxy::Proxy;
 pub(crate) use relay::{Manner, Relay};
 pub(crate) use requests::Writes;
 pub(crate) use run::{Ran, atoll, run};
-pub(crate) use simulated::{Profile, SimulatedAgent};
+pub(crate) use simulated::{CUTS_OFF, FAILS, Profile, SimulatedAgent};
 use tokio::runtime::Runtime;
 pub(crate) use webhook::Webhook;
 

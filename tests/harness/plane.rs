@@ -31,6 +31,12 @@ impl Plane {
         self.try_kubectl(words, "").ok()
     }
 
+    /// kubectl as someone who may write the hub's own records.
+    #[track_caller]
+    pub(crate) fn restore(&self, words: &str, input: &Value) {
+        self.try_kubectl(&format!("--as restorer --as-group atoll:restorers {words}"), &input.to_string()).ok();
+    }
+
     pub(crate) fn try_apply(&self, manifests: impl ToString) -> Ran {
         self.try_kubectl("apply --server-side --force-conflicts -f -", &manifests.to_string())
     }
@@ -126,7 +132,8 @@ pub(super) fn api_version(plural: &str) -> String {
         (Some((_, group)), _) => format!("{group}/v1"),
         (
             _,
-            "applications" | "clusters" | "deliveries" | "jointokens" | "placementpolicies" | "plans" | "revisions",
+            "applications" | "approvals" | "holds" | "tenants" | "clusters" | "deliveries" | "jointokens"
+            | "placementpolicies" | "plans" | "revisions",
         ) => "atoll.dev/v1alpha1".into(),
         (_, "deployments") => "apps/v1".into(),
         _ => "v1".into(),

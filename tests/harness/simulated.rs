@@ -17,6 +17,10 @@ use tokio::{runtime::Handle, sync::watch, task::AbortHandle};
 
 use super::{RUNTIME, until};
 
+/// With one of these as an object's `data.value`, an application fails on any simulated cluster; and ends its link too.
+pub(crate) const FAILS: &str = "fail";
+pub(crate) const CUTS_OFF: &str = "cuts off";
+
 /// What sort of cluster it is.
 #[derive(Clone)]
 pub(crate) struct Profile {
@@ -60,6 +64,7 @@ struct Memory {
     running: Mutex<BTreeMap<AppKey, (Bundle, Resources)>>,
     /// Every order that was taken, with its revision if it has one.
     assigned: Mutex<Vec<(AppKey, i64)>>,
+    link: Mutex<Option<AbortHandle>>,
 }
 
 impl SimulatedAgent {
@@ -76,6 +81,7 @@ impl SimulatedAgent {
             reports: Reports::default(),
             running: Mutex::default(),
             assigned: Mutex::default(),
+            link: Mutex::default(),
             profile,
         }))
     }
@@ -83,7 +89,9 @@ impl SimulatedAgent {
     fn link(site: Arc<Memory>) -> Self {
         let Profile { name, max_reconnect_delay, runtime, .. } = site.profile.clone();
         let link = Link::new(site.clone(), Settings { cluster_name: name, max_reconnect_delay });
-        Self { site, joined: link.joined(), link: runtime.spawn(link.run()).abort_handle() }
+        let (joined, link) = (link.joined(), runtime.spawn(link.run()).abort_handle());
+        *site.link.lock().unwrap() = Some(link.clone());
+        Self { site, joined, link }
     }
 
     /// Ends its link. The cluster keeps what it has.
@@ -162,8 +170,12 @@ impl Memory {
         run.tailoring.iter().for_each(|tailoring| tailoring.apply(&mut objects, &run.target_namespace));
         let requests =
             atoll_render::outline(&objects, &run.target_namespace).unwrap().requests.or(Resources::default());
+        let has = |word: &str| objects.iter().any(|object| object["data"]["value"] == word);
+        if has(CUTS_OFF) {
+            self.link.lock().unwrap().iter().for_each(AbortHandle::abort);
+        }
         let failures =
-            self.profile.fault.as_ref().map(|fault| {
+            self.profile.fault.as_deref().or((has(FAILS) || has(CUTS_OFF)).then_some("it is bad")).map(|fault| {
                 objects.iter().map(|object| format!("{}: {fault}; ", object["metadata"]["name"])).collect()
             });
         (requests, failures)
@@ -194,6 +206,10 @@ impl Site for Memory {
 
     fn content(&self, app: &AppKey) -> Option<Bundle> {
         self.running.lock().unwrap().get(app).map(|(bundle, _)| bundle.clone())
+    }
+
+    async fn preview(&self, _: &AppKey, _: Assignment) -> Result<Vec<u8>, String> {
+        Err("the cluster is simulated".to_owned())
     }
 
     fn assign(&self, app: &AppKey, assignment: Assignment) -> Result<(), String> {

@@ -9,7 +9,7 @@ use std::{
 
 use atoll_proto::{
     Bundle, Digest,
-    wire::{AgentMessage, AppKey, Facts, FetchRequest, HubMessage, Order, Run, State, Tailoring, order::Action},
+    wire::{AgentMessage, Answer, AppKey, Facts, FetchRequest, HubMessage, Order, Question, Run, State, order::Action},
 };
 use atoll_service::{
     Backoff, describe,
@@ -18,6 +18,7 @@ use atoll_service::{
 };
 use tokio::{
     sync::{mpsc, watch},
+    task::JoinSet,
     time::{sleep, timeout, timeout_at},
 };
 use tokio_stream::wrappers::ReceiverStream;
@@ -26,6 +27,8 @@ use tonic::Streaming;
 
 use super::{Assignment, Channel, Disconnect, Link, Site};
 
+/// Below what the gateway takes in one message.
+const MAX_ANSWER_BYTES: usize = 15 << 20;
 const GREETING_WITHIN: Duration = Duration::from_secs(30);
 
 /// How long a change of the facts waits for more, if no report takes it along.
@@ -56,12 +59,16 @@ impl<S: Site> Link<S> {
         let site = self.site.clone();
         let (orders_read, read) = watch::channel(0);
         let listen = async {
-            let mut fetches = Fetches::default();
+            let (mut fetches, mut answers) = (Fetches::default(), JoinSet::new());
             let mut message = first;
             loop {
                 self.heed_epoch(&message).await?;
                 let count = message.orders.len() as u64;
                 message.orders.into_iter().for_each(|order| fetches.obey(&self.site, &gateway, order));
+                while answers.try_join_next().is_some() {}
+                for question in message.questions {
+                    answers.spawn(answer(self.site.clone(), gateway.clone(), question));
+                }
                 if count > 0 {
                     orders_read.send_modify(|read| *read += count);
                 }
@@ -162,16 +169,13 @@ impl Fetches {
         let Some(app) = order.app else { return };
         self.0.remove(&app);
         let revision = if let Some(Action::Run(run)) = &order.action { run.revision } else { 0 };
-        let assignment = match order.action {
-            _ if order.requires.iter().any(|needed| needed != Tailoring::CAPABILITY) => {
-                Err(format!("the agent lacks some of: {}; upgrade it", order.requires.join(", ")))
-            }
-            None => Err("the agent does not understand the order; upgrade it".to_owned()),
-            Some(Action::Delete(removal)) => Ok(Assignment::Delete(removal)),
-            Some(Action::Orphan(removal)) => Ok(Assignment::Orphan(removal)),
-            Some(Action::Run(run)) => match site.content(&app).filter(|held| held.digest().to_string() == run.digest) {
+        let assignment = match understood(order.action, &order.requires) {
+            Err(why) => Err(why),
+            Ok(Action::Delete(removal)) => Ok(Assignment::Delete(removal)),
+            Ok(Action::Orphan(removal)) => Ok(Assignment::Orphan(removal)),
+            Ok(Action::Run(run)) => match site.content(&app).filter(|held| held.digest().to_string() == run.digest) {
                 Some(bundle) => Ok(Assignment::Run(run, bundle)),
-                None => match newer_revision(&**site, &app, &run) {
+                None => match newer_revision(&**site, &app, run.revision.max(order.undoes)) {
                     Some(held) => Err(format!("the cluster holds the newer revision {held}")),
                     None if order.bundle.is_empty() => return self.fetch(site.clone(), gateway.clone(), app, run),
                     // A copy, since it is a slice of the stream's buffer, and would keep all of that.
@@ -210,10 +214,46 @@ impl Fetches {
     }
 }
 
+fn understood(action: Option<Action>, requires: &[String]) -> Result<Action, String> {
+    if requires.iter().any(|needed| !Order::CAPABILITIES.contains(&needed.as_str())) {
+        return Err(format!("the agent lacks some of: {}; upgrade it", requires.join(", ")));
+    }
+    action.ok_or_else(|| "the agent does not understand the order; upgrade it".to_owned())
+}
+
+async fn answer(site: Arc<impl Site>, mut gateway: Channel, Question { id, order }: Question) {
+    let Order { app, action, requires, .. } = order.unwrap_or_default();
+    let app = app.unwrap_or_default();
+    let previewing = async {
+        let assignment = match understood(action, &requires)? {
+            Action::Delete(removal) => Assignment::Delete(removal),
+            Action::Orphan(removal) => Assignment::Orphan(removal),
+            Action::Run(run) => {
+                let bundle = download(&mut gateway, &app, &run.digest).await;
+                Assignment::Run(
+                    run,
+                    bundle.map_err(|why| why.unwrap_or("the agent could not fetch the content".to_owned()))?,
+                )
+            }
+        };
+        let changes = site.preview(&app, assignment).await?;
+        (changes.len() <= MAX_ANSWER_BYTES)
+            .then_some(changes)
+            .ok_or_else(|| format!("the changes come to more than {} MiB", MAX_ANSWER_BYTES >> 20))
+    };
+    let answer = match previewing.await {
+        Ok(changes) => Answer { id, changes, problem: String::new() },
+        Err(problem) => Answer { id, problem, ..Answer::default() },
+    };
+    if let Err(status) = gateway.reply(answer).await {
+        tracing::warn!(%app, "cannot give the hub a preview: {}", status.message());
+    }
+}
+
 /// A hub that has lost its latest records would otherwise roll the application back, with nobody having asked.
-fn newer_revision(site: &impl Site, app: &AppKey, run: &Run) -> Option<i64> {
+fn newer_revision(site: &impl Site, app: &AppKey, known: i64) -> Option<i64> {
     let report = site.reports().get(app).filter(|report| report.state() != State::Removing)?;
-    report.held.map(|held| held.revision).filter(|held| *held > run.revision)
+    report.held.map(|held| held.revision).filter(|held| *held > known)
 }
 
 fn hand_over(site: &impl Site, app: &AppKey, revision: i64, assignment: Result<Assignment, String>) {

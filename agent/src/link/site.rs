@@ -27,6 +27,8 @@ pub trait Site: Send + Sync + 'static {
 
     /// Starts on an assignment, in place of any earlier one, and calls [`Reports::take`]; or says why it cannot.
     fn assign(&self, app: &AppKey, assignment: Assignment) -> Result<(), String>;
+    /// What an assignment would change, as a JSON list. It changes nothing.
+    fn preview(&self, app: &AppKey, assignment: Assignment) -> impl Future<Output = Result<Vec<u8>, String>> + Send;
 }
 
 /// An order, with the content that it needs.
@@ -39,6 +41,10 @@ pub enum Assignment {
 }
 
 impl Assignment {
+    pub(crate) fn run(&self) -> Option<&Run> {
+        if let Self::Run(run, _) = self { Some(run) } else { None }
+    }
+
     pub fn action(&self) -> Action {
         match self {
             Self::Run(run, _) => Action::Run(run.clone()),

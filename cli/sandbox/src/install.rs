@@ -12,6 +12,8 @@ use kube::{
 use crate::{Sandbox, layout::Plane, role};
 
 const DEFINITIONS: &str = include_str!("../../../deploy/crds.yaml");
+const ACCESS: &str = include_str!("../../../deploy/access.yaml");
+const TENANT: &str = include_str!("../../../deploy/tenant.yaml");
 const HUB: &str = include_str!("../../../deploy/hub.yaml");
 
 /// Applies manifests in order, as `kubectl apply --server-side` would.
@@ -43,7 +45,15 @@ impl Sandbox {
     pub(crate) async fn install_hub(&self, plane: &Plane) -> anyhow::Result<()> {
         let client = self.client(&plane.name).await?;
         apply(&client, "crds.yaml", DEFINITIONS).await?;
-        apply(&client, "hub.yaml", HUB).await
+        apply(&client, "access.yaml", ACCESS).await?;
+        apply(&client, "hub.yaml", HUB).await?;
+        // Its kind is served a moment after its definition is stored. One that is there may have been edited, and stays.
+        let tenants = Api::<atoll_api::Tenant>::all(client.clone());
+        let make = async || match tenants.list_metadata(&Default::default()).await?.items.is_empty() {
+            true => apply(&client, "tenant.yaml", TENANT).await,
+            false => Ok(()),
+        };
+        self.await_ready(&plane.api_server(), make).await
     }
 
     /// Runs `atoll join`, and applies what it prints.

@@ -41,6 +41,7 @@ struct Row {
     kubernetes_version: Option<String>,
     allocatable: Option<Capacity>,
     free: Option<Capacity>,
+    held: bool,
     unclaimed: Vec<String>,
 }
 
@@ -77,7 +78,7 @@ impl Row {
                 };
             }
         };
-        let status = cluster.status.unwrap_or_default();
+        let (held, status) = (cluster.is_held(), cluster.status.unwrap_or_default());
         let ready = status.conditions.get(READY).cloned();
         Self {
             name,
@@ -95,6 +96,7 @@ impl Row {
             kubernetes_version: status.kubernetes_version,
             allocatable: status.allocatable,
             free: status.free,
+            held,
             unclaimed: status.unclaimed,
         }
     }
@@ -115,7 +117,7 @@ impl Row {
         let labels: Vec<_> = self.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
         [
             self.name.clone(),
-            self.state.clone() + mark,
+            self.state.clone() + mark + if self.held { ",Held" } else { "" },
             or_dash(self.provider.as_ref()),
             or_dash(self.region.as_ref()),
             or_dash(Some(self.zones.join(","))),

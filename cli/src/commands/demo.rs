@@ -41,6 +41,7 @@ impl Demo {
             target_namespace: Some(NAME.to_owned()),
             replicas: None,
             workload: None,
+            max_unavailable: None,
             adopt: None,
             observe_only: None,
             allow_empty: false,

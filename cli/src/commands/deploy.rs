@@ -2,9 +2,8 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{bail, ensure};
 use atoll_api::{Application, ApplicationSpec, PlacementPolicy, READY, Source, WorkloadRef};
-use atoll_proto::{Bundle, Shelf};
 use atoll_service::{clip, counted, positive_duration, sample, tolerate};
 use kube::{
     Api, Client, ResourceExt,
@@ -20,7 +19,7 @@ use super::{
 use crate::{
     connection::{Connection, object_name},
     output::{self, Output, plain},
-    upload::{self, Files},
+    upload::Files,
 };
 
 #[derive(Debug, clap::Args)]
@@ -58,6 +57,9 @@ pub(super) struct Request {
     /// The object whose replicas are divided, if several could be
     #[arg(long, value_name = "KIND/NAME", value_parser = workload)]
     pub(super) workload: Option<WorkloadRef>,
+    /// How many clusters a change may make unhealthy at once, as a number or a percentage [default: 25%]
+    #[arg(long, value_name = "COUNT|PERCENT")]
+    pub(super) max_unavailable: Option<String>,
     /// Whether to take over objects that exist already [default: IfIdentical]
     #[arg(long, value_name = "WHEN", value_parser = ["Never", "IfIdentical", "Always"])]
     pub(super) adopt: Option<String>,
@@ -112,20 +114,10 @@ impl Request {
             atoll_scheduler::Demand::of(&divided, &atoll_render::outline(&objects, target.unwrap_or(&namespace))?)?;
         }
         self.check_policy(&client).await?;
-        let (mut uploads, mut contents) = (Vec::new(), Vec::new());
-        if !objects.is_empty() || files.chart.is_none() {
-            contents.push(counted(objects.len(), "object"));
-            let bundle = Bundle::pack(objects)?;
-            uploads.push((upload::source(&bundle), bundle));
-        }
-        uploads.extend(files.chart_source(&divided.sources)?);
-        contents.extend(files.chart.map(|chart| format!("the chart {}", plain(&chart.name))));
-
-        let shelf = Shelf::new(client, &namespace, Shelf::UPLOADS);
-        for (_, bundle) in &uploads {
-            shelf.put(bundle).await.context("cannot store the files")?;
-        }
-        let sources: Vec<_> = uploads.into_iter().map(|(source, _)| source).collect();
+        let mut contents =
+            Vec::from_iter((!objects.is_empty() || files.chart.is_none()).then(|| counted(objects.len(), "object")));
+        contents.extend(files.chart.as_ref().map(|chart| format!("the chart {}", plain(&chart.name))));
+        let sources = files.store(&client, objects, &divided.sources).await?;
         let app = self.write(&applications, &sources, existing.is_some()).await?;
         let change = match existing {
             None => "created",
@@ -138,6 +130,12 @@ impl Request {
         }
         if app.spec.suspend {
             eprintln!("warning: {name} is suspended, so nothing is sent until spec.suspend is false");
+        }
+        if let Some(held) = app.status.as_ref().and_then(|status| status.conditions.get(Application::HELD)) {
+            eprintln!(
+                "warning: {name} is held, so the change may not reach every cluster until `atoll release`: {}",
+                plain(&held.message)
+            );
         }
         if app.spec.observe_only {
             eprintln!(
@@ -184,6 +182,9 @@ impl Request {
         }
         if let Some(WorkloadRef { kind, name, .. }) = &self.workload {
             spec["workload"] = json!({"kind": kind, "name": name, "namespace": null});
+        }
+        if let Some(most) = &self.max_unavailable {
+            spec["rollout"] = json!({"maxUnavailable": most.parse::<i32>().map_or(json!(most), Into::into)});
         }
         if let Some(adopt) = &self.adopt {
             spec["adopt"] = adopt.as_str().into();

@@ -2,17 +2,11 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use atoll_api::{ClusterName, Explain, Explanation, Plan, PlanSpec};
-use kube::{
-    Api, ResourceExt,
-    api::{DeleteParams, PostParams},
-};
+use kube::Api;
 
-use super::{
-    Answer,
-    wait::{Waited, until_ready},
-};
+use super::{Answer, wait};
 use crate::{
     connection::{Connection, object_name},
     output::{self, Output, or_dash, plain},
@@ -36,8 +30,9 @@ impl ExplainCommand {
         let mut whole = Explanation { more: true, ..Explanation::default() };
         while whole.more {
             let after = whole.clusters.last().map(|last| last.name.clone());
-            let page =
-                ask(&plans, Explain { application: self.name.clone(), cluster: self.cluster.clone(), after }).await?;
+            let explain = Some(Explain { application: self.name.clone(), cluster: self.cluster.clone(), after });
+            let answer = wait::ask(&plans, PlanSpec { explain, preview: None }, Duration::from_secs(30)).await?;
+            let page = answer.explain.context("the hub gave no answer")?;
             whole = Explanation { clusters: [whole.clusters, page.clusters].concat(), ..page };
         }
         if let Some(cluster) = &self.cluster {
@@ -64,25 +59,5 @@ impl ExplainCommand {
         };
         output::print(&self.output.render(&whole, text)?)?;
         Ok(Answer::Yes)
-    }
-}
-
-async fn ask(plans: &Api<Plan>, explain: Explain) -> anyhow::Result<Explanation> {
-    let mut plan = Plan::new("", PlanSpec { explain });
-    (plan.metadata.name, plan.metadata.generate_name) = (None, Some("explain-".to_owned()));
-    let plan = plans.create(&PostParams::default(), &plan).await?;
-    let waited = until_ready(
-        plans.clone(),
-        &plan,
-        |plan| Some(&plan.status.as_ref()?.conditions),
-        Duration::from_secs(30),
-        |_| {},
-    )
-    .await;
-    // If this fails, the hub deletes it in time.
-    plans.delete(&plan.name_any(), &DeleteParams::default()).await.ok();
-    match waited? {
-        Waited::Ready(plan) => plan.status.and_then(|status| status.explain).context("the hub gave no answer"),
-        Waited::Stalled(why) | Waited::TimedOut(why) => bail!("{why}"),
     }
 }

@@ -1,10 +1,16 @@
 //! The commands, one to a file.
 
+mod approve;
 mod clusters;
 mod demo;
 mod deploy;
 mod explain;
+mod history;
+mod hold;
 mod join;
+mod leftovers;
+mod lookup;
+mod plan;
 mod render;
 mod sandbox;
 mod schedule;
@@ -47,12 +53,30 @@ enum Command {
     Uncordon(upkeep::Target),
     /// Move applications off a cluster, each once its replacement is healthy
     Drain(upkeep::Drain),
+    /// Stop waiting for a cluster that is gone for good
+    Abandon(leftovers::Abandon),
+    /// List what agents hold and the hub does not know, or remove it
+    Unclaimed(leftovers::Unclaimed),
+    /// Show what a change would do on every cluster, without making it
+    Plan(plan::PlanCommand),
     /// Make or update an Application from local files
     Deploy(deploy::Deploy),
     /// Show how an Application stands on each cluster
     Status(status::Status),
     /// Say why each cluster was or was not chosen for an Application
     Explain(explain::ExplainCommand),
+    /// Let a waiting change go on
+    Approve(approve::Approve),
+    /// List an Application's revisions
+    History(history::History),
+    /// Pin an Application to an earlier revision, until `atoll release`
+    Rollback(hold::Rollback),
+    /// Try a failed rollout again
+    Retry(approve::Retry),
+    /// Freeze an Application or a cluster, or move an Application off some clusters
+    Hold(hold::HoldCommand),
+    /// End a hold or a rollback
+    Release(hold::Release),
     /// Work out placements from files, with no hub
     Schedule(schedule::Schedule),
     /// Print the objects that one cluster would get, from files, with no hub
@@ -110,6 +134,15 @@ impl Cli {
             Command::Uncordon(target) => target.uncordon(hub).await,
             Command::Drain(drain) => drain.run(hub).await,
             Command::Explain(explain) => explain.run(hub).await,
+            Command::Abandon(abandon) => abandon.run(hub).await,
+            Command::Unclaimed(unclaimed) => unclaimed.run(hub).await,
+            Command::Plan(plan) => plan.run(hub).await,
+            Command::Approve(approve) => approve.run(hub).await,
+            Command::History(history) => history.run(hub).await,
+            Command::Rollback(rollback) => rollback.run(hub).await,
+            Command::Retry(retry) => retry.run(hub).await,
+            Command::Hold(hold) => hold.run(hub).await,
+            Command::Release(release) => release.run(hub).await,
             Command::Schedule(schedule) => schedule.run(),
             Command::Render(render) => render.run().await,
             Command::Status(status) => status.run(hub).await,

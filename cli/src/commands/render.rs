@@ -64,11 +64,12 @@ impl Store for Forgetful {
 impl Render {
     pub(super) async fn run(self) -> anyhow::Result<Answer> {
         let manifests = files::read(&self.paths)?;
-        let objects = Objects::from(&manifests)?;
+        let objects = Objects::from(&manifests, "default")?;
         let (key, found) = self.application(&objects)?;
         let mut app = found.object.clone();
         app.metadata.namespace = Some(key.0.clone());
-        let (driver, inputs) = (Driver::new(files::programs()), crate::offline::inputs(&manifests, &key.0)?);
+        let (driver, mut inputs) = (Driver::new(files::programs()), crate::offline::inputs(&manifests, &key.0)?);
+        inputs.tenant = objects.tenant(key, found)?.cloned().map(Into::into);
         let given = self.replacements(&app).await?;
         let read = atoll_source::read(&driver.programs, &app, &inputs, given).await.context(found.origin.clone())?;
         read.warnings.iter().for_each(|warning| eprintln!("warning: {}", plain(warning)));

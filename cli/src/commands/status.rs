@@ -3,8 +3,10 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::Context;
-use atoll_api::{APPLICATION_LABEL, Application, Cluster, ClusterName, ClusterState, Delivery, READY};
-use atoll_service::{follow, tolerate};
+use atoll_api::{
+    APPLICATION_LABEL, Application, Cluster, ClusterName, ClusterState, Delivery, Phase, READY, RolloutStatus, Waiting,
+};
+use atoll_service::{counted, follow, tolerate};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::{
     Api, Client, ResourceExt,
@@ -15,7 +17,7 @@ use kube::{
 use serde::Serialize;
 use tokio::sync::Notify;
 
-use super::Answer;
+use super::{Answer, lookup};
 use crate::{
     connection::{Connection, object_name},
     output::{self, Format, Output, or_dash, plain},
@@ -43,6 +45,9 @@ pub(super) struct Summary {
     message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     warning: Option<String>,
+    rollout: Option<RolloutStatus>,
+    approvals: Vec<Waiting>,
+    held: Option<String>,
     clusters: Vec<Row>,
 }
 
@@ -63,12 +68,7 @@ struct Row {
 impl Status {
     pub(super) async fn run(self, hub: &Connection) -> anyhow::Result<Answer> {
         let (name, client) = (&self.name, hub.client().await?);
-        let missing = || {
-            format!(
-                "there is no Application {name:?} in the namespace {}; list them with `kubectl get atollapps -A`",
-                client.default_namespace()
-            )
-        };
+        let missing = || lookup::no_application(&client, name);
         let mut shown = Summary::read(&client, name).await?.with_context(missing)?;
         output::print(&self.output.render(&shown, || shown.text())?)?;
         if !self.watch {
@@ -106,8 +106,7 @@ impl Summary {
         let Some(app) = Api::<Application>::default_namespaced(client.clone()).get_opt(name).await? else {
             return Ok(None);
         };
-        let own = ListParams::default().labels(&format!("{APPLICATION_LABEL}={name}"));
-        let deliveries = Api::<Delivery>::default_namespaced(client.clone()).list(&own).await?;
+        let (deliveries, status) = (lookup::deliveries(client, name).await?, app.status.clone().unwrap_or_default());
         let fleet = Api::<DeserializeGuard<Cluster>>::all(client.clone()).list(&ListParams::default()).await;
         let fleet: Option<BTreeMap<_, _>> = tolerate(fleet, kube::core::Status::is_forbidden)?.map(|fleet| {
             fleet
@@ -136,6 +135,7 @@ impl Summary {
                     Some(fleet) => decision.outlook_on(fleet.get(decision.name.as_str()), progress),
                     None => decision.outlook(progress),
                 };
+                let outlook = decision.behind(status.revision, outlook);
                 let revision = progress.and_then(|progress| progress.revision);
                 Row {
                     name: decision.name.clone(),
@@ -151,7 +151,6 @@ impl Summary {
             }));
         }
         clusters.sort_by(|a, b| a.name.cmp(&b.name));
-        let status = app.status.clone().unwrap_or_default();
         let ready = status.conditions.get(READY).filter(|ready| ready.observed_generation == app.metadata.generation);
         Ok(Some(Self {
             namespace: client.default_namespace().to_owned(),
@@ -161,16 +160,35 @@ impl Summary {
             reason: ready.map_or("Pending", |ready| &ready.reason).to_owned(),
             message: ready.map_or("the hub has not yet looked at the latest change", |ready| &ready.message).to_owned(),
             warning: status.conditions.get(Application::SOURCE_WARNING).map(|warning| warning.message.clone()),
+            held: status.conditions.get(Application::HELD).map(|held| held.message.clone()),
+            rollout: status.rollout.clone(),
+            approvals: status.approvals.clone(),
             clusters,
         }))
+    }
+
+    fn remarks(&self) -> Vec<String> {
+        let rollout = self.rollout.iter().filter(|rollout| rollout.phase != Phase::Complete).map(|rollout| {
+            let RolloutStatus { revision, phase, stage, updated, message, .. } = rollout;
+            let stage = stage.as_ref().map(|stage| format!(" at the stage {stage}")).unwrap_or_default();
+            format!(
+                "Rollout: {phase:?}{stage}, with revision {revision} on {}: {message}",
+                counted(*updated as usize, "cluster")
+            )
+        });
+        let approvals = self.approvals.iter().map(|waiting| format!("Waits for `atoll approve`: {}", waiting.message));
+        let others = [("Held", &self.held), ("Warning", &self.warning)];
+        rollout
+            .chain(approvals)
+            .chain(others.iter().filter_map(|(label, text)| Some(format!("{label}: {}", text.as_ref()?))))
+            .collect()
     }
 
     pub(super) fn text(&self) -> String {
         let standing = if self.ready { READY.to_owned() } else { format!("not ready ({})", plain(&self.reason)) };
         let revision = self.revision.map(|number| format!(" at revision {number}")).unwrap_or_default();
         let headline = format!("{}/{}{revision} is {standing}: {}\n", self.namespace, self.name, plain(&self.message));
-        let headline =
-            self.warning.iter().fold(headline, |text, warning| format!("{text}Warning: {}\n", plain(warning)));
+        let headline = self.remarks().iter().fold(headline, |text, remark| text + &plain(remark) + "\n");
         if self.clusters.is_empty() {
             return headline;
         }

@@ -2,7 +2,6 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use anyhow::Context;
 use atoll_api::{Application, Cluster, ClusterName, Decision, Delivery, PlacementPolicy, READY, Taint};
 use atoll_service::{counted, positive_duration, tolerate};
 use kube::{
@@ -14,7 +13,7 @@ use serde::Serialize;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use super::Answer;
+use super::{Answer, lookup};
 use crate::{
     connection::Connection,
     output::{self, Output, plain},
@@ -63,10 +62,7 @@ impl Target {
     async fn taint(&self, client: &Client, add: &[Taint], remove: &[Taint]) -> anyhow::Result<Cluster> {
         let (clusters, name) = (Api::<Cluster>::all(client.clone()), self.name.as_str());
         loop {
-            let cluster = clusters
-                .get_opt(name)
-                .await?
-                .with_context(|| format!("there is no Cluster {name}; `atoll clusters` lists them"))?;
+            let cluster = lookup::cluster(client, &self.name).await?;
             let others = cluster.spec.taints.iter().filter(|taint| !add.contains(taint) && !remove.contains(taint));
             let patch = json!({"metadata": {"resourceVersion": cluster.resource_version()}, "spec": {"taints": others.chain(add).collect::<Vec<_>>()}});
             if let Some(patched) = tolerate(

@@ -2,9 +2,13 @@
 
 use std::{fmt::Debug, time::Duration};
 
-use atoll_api::{Conditions, READY, RECONCILING, STALLED};
+use atoll_api::{Conditions, Plan, PlanSpec, PlanStatus, READY, RECONCILING, STALLED};
 use atoll_service::{Change, follow};
-use kube::{Api, Resource, ResourceExt, runtime::watcher};
+use kube::{
+    Api, Resource, ResourceExt,
+    api::{DeleteParams, PostParams},
+    runtime::watcher,
+};
 use serde::de::DeserializeOwned;
 use tokio::{
     sync::watch,
@@ -74,5 +78,20 @@ where
     tokio::select! {
         never = watching => never,
         waited = judging => waited,
+    }
+}
+
+/// Puts a question to the hub, and gives its answer.
+pub(super) async fn ask(plans: &Api<Plan>, question: PlanSpec, within: Duration) -> anyhow::Result<PlanStatus> {
+    let mut plan = Plan::new("", question);
+    (plan.metadata.name, plan.metadata.generate_name) = (None, Some("question-".to_owned()));
+    let plan = plans.create(&PostParams::default(), &plan).await?;
+    let waited =
+        until_ready(plans.clone(), &plan, |plan| Some(&plan.status.as_ref()?.conditions), within, |_| {}).await;
+    // If this fails, the hub deletes it in time.
+    plans.delete(&plan.name_any(), &DeleteParams::default()).await.ok();
+    match waited? {
+        Waited::Ready(plan) => Ok(plan.status.unwrap_or_default()),
+        Waited::Stalled(why) | Waited::TimedOut(why) => anyhow::bail!("{why}"),
     }
 }

@@ -5,8 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Adopt, ClusterName, ClusterState, Conditions, Dependency, Drift, HealthCheck, IgnoredFields, Override,
-    PlacementPolicySpec, Provenance, SecretDelivery, Source,
+    Adopt, ClusterName, ClusterState, Conditions, Dependency, Drift, HealthCheck, IgnoredFields, OnMove, Override,
+    PlacementPolicySpec, Provenance, Rollout, RolloutStatus, SecretDelivery, Source, Waiting,
 };
 
 /// What to run, and where.
@@ -78,6 +78,13 @@ pub struct ApplicationSpec {
     /// The object whose replicas are divided. It is needed only if several could be.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workload: Option<WorkloadRef>,
+    /// How a new revision spreads over the clusters.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<Rollout>,
+    /// Approve, the default, has an application with PersistentVolumeClaims wait for an Approval before it moves to
+    /// another cluster, where its volumes would be empty. Create does not.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub on_move: Option<OnMove>,
     /// The applications that have to be ready on a cluster before this one is made or changed there, and that are not
     /// removed from it before this one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -135,7 +142,7 @@ pub enum DeletionPolicy {
     Orphan,
 }
 
-/// `Ready` says whether every chosen cluster is healthy at the revision that the Application asks for.
+/// `Ready` says whether every chosen cluster is healthy at the revision that the Application asks for, or a Hold pins.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ApplicationStatus {
@@ -144,6 +151,13 @@ pub struct ApplicationStatus {
     /// The number of the newest Revision.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revision: Option<i64>,
+    /// How far it has come.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<RolloutStatus>,
+    /// The changes that wait for `atoll approve`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub approvals: Vec<Waiting>,
     /// The commits, versions and digests that the sources were last read at.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 256))]
@@ -192,6 +206,14 @@ pub struct Problem {
 impl Application {
     /// Any new value of this annotation has the sources fetched at once.
     pub const REFRESH_ANNOTATION: &str = "atoll.dev/refresh";
+    /// Any new value of this annotation has a rollout that failed tried again.
+    pub const RETRY_ANNOTATION: &str = "atoll.dev/retry";
+    /// The clusters, with commas between them, whose removal is to be waited for no longer. The hub takes it off again.
+    pub const ABANDON_ANNOTATION: &str = "atoll.dev/abandon";
+    /// The condition that says that `status.approvals` has something.
+    pub const AWAITING_APPROVAL: &str = "AwaitingApproval";
+    /// The condition that says that some of its clusters are held.
+    pub const HELD: &str = "Held";
     /// The condition that says whether the sources that have to be fetched could be, at the last attempt.
     pub const SOURCES_READ: &str = "SourcesRead";
     /// The condition that says that something in the sources may not work as its author meant.

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{Capacity, Conditions, READY, Taint};
+use crate::{Capacity, Conditions, Hold, READY, Removal, Taint};
 
 /// Where the cluster is. This and the labels attract workloads, so they are the admin's: an agent cannot change them.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
@@ -92,9 +92,20 @@ pub struct ClusterStatus {
     pub unclaimed: Vec<String>,
 }
 
+/// The order to remove an application that is unclaimed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Dismissal {
+    /// As NAMESPACE/NAME.
+    pub application: String,
+    #[serde(flatten)]
+    pub removal: Removal,
+}
+
 impl Cluster {
     /// The digest of the public key that joined as this cluster. It is an annotation because it must survive a restore.
     pub const KEY_ANNOTATION: &str = "atoll.dev/agent-key";
+    /// The [`Dismissal`]s that its agent has yet to carry out, as a JSON list.
+    pub const DISMISS_ANNOTATION: &str = "atoll.dev/dismiss";
     /// The condition that says whether the nodes are where the spec says.
     pub const TOPOLOGY_MATCHES: &str = "TopologyMatches";
 
@@ -140,6 +151,15 @@ impl Cluster {
             reported.map(|(allocatable, _)| allocatable).or(said_allocatable.map(|said| said.or(free))).unwrap_or(free);
         let used = allocatable.combine(free, |all, free| all.saturating_sub(free).max(0));
         ceiling.or(allocatable) - used
+    }
+
+    pub fn dismissals(&self) -> serde_json::Result<Vec<Dismissal>> {
+        self.annotations().get(Self::DISMISS_ANNOTATION).map_or(Ok(Vec::new()), |json| serde_json::from_str(json))
+    }
+
+    /// Whether every application is frozen on it.
+    pub fn is_held(&self) -> bool {
+        self.annotations().contains_key(Hold::ANNOTATION)
     }
 
     pub fn is_ready(&self) -> bool {

@@ -1,7 +1,7 @@
 //! The one way to set conditions, so that `kubectl wait` and kstatus read every kind alike.
 
 use k8s_openapi::{
-    apimachinery::pkg::apis::meta::v1::{Condition, Time},
+    apimachinery::pkg::apis::meta::v1::{Condition, MicroTime, Time},
     jiff::Timestamp,
 };
 use schemars::JsonSchema;
@@ -100,6 +100,11 @@ impl Conditions {
         self.observed_generation != old.observed_generation
             || self.conditions.iter().any(|new| old.get(&new.type_).is_none_or(|old| old.status != new.status))
     }
+}
+
+/// A time as a `MicroTime` is stored, so that a decision equals itself when it is read back.
+pub fn whole_micros(time: Timestamp) -> MicroTime {
+    MicroTime(Timestamp::from_microsecond(time.as_microsecond()).unwrap_or(time))
 }
 
 /// A time as the API server will store it, so that a status equals itself when it is read back.

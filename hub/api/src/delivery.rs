@@ -7,7 +7,7 @@ use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Cluster, ClusterName, Conditions, Content, DeletionPolicy, READY, WorkloadRef};
+use crate::{Cluster, ClusterName, Conditions, Content, DeletionPolicy, Drift, Journal, READY, Rights, WorkloadRef};
 
 /// The hub's decisions. Each is stored here before it is sent.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
@@ -34,6 +34,15 @@ pub struct DeliverySpec {
     /// While true, none of the decisions is sent.
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub suspended: bool,
+    /// What the agents may do for the application.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rights: Option<Rights>,
+    /// The highest revision that clusters have been ordered back from. An agent goes back from no higher one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub undone: Option<i64>,
+    /// It is on the Application's first Delivery.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub journal: Option<Journal>,
     /// The revisions that the decisions name.
     #[schemars(length(max = 500))]
     pub revisions: Vec<Content>,
@@ -49,6 +58,15 @@ pub struct Decision {
     pub name: ClusterName,
     /// The revision that it should run.
     pub revision: i64,
+    /// When that was decided, if not as its rollout began.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sent_at: Option<MicroTime>,
+    /// Why it uses none of that rollout's budget, and cannot fail it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub excuse: Option<Excuse>,
+    /// What a Hold, or its Cluster's annotation, does to it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held: Option<Held>,
     #[serde(flatten)]
     pub tailoring: Tailoring,
     /// Its share, while that is below `replicas`: it gives up the rest as they become healthy elsewhere.
@@ -63,9 +81,33 @@ pub struct Decision {
     /// It is no longer chosen. It keeps the application until there is a removal.
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub leaving: bool,
+    /// What the removal brake has made of that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exit: Option<Exit>,
+    /// A move away from its volumes has been approved.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub replaced: bool,
     /// The order to take the application off the cluster. It stays until the agent acknowledges it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub removal: Option<Removal>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Excuse {
+    Unwell,
+    Mending,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Held {
+    Frozen,
+    Pinned,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Exit {
+    Braked,
+    Cleared,
 }
 
 /// How one cluster's objects differ from the revision's.
@@ -88,6 +130,9 @@ pub struct Tailoring {
     /// Whether pods must, or should, be spread over the zones.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub zone_spread: Option<ZoneSpread>,
+    /// What a Hold says to do about drift.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub drift: Option<Drift>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -144,6 +189,12 @@ pub struct Progress {
     pub drift: String,
     /// When the state, the revision or its tailoring last changed.
     pub since: Time,
+    /// Since when it has not been ready, if it has been at this revision.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lapsed: Option<Time>,
+    /// That began with a change of its share, its Secrets or its cluster's values.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub adjusting: bool,
     /// The application has been ready there, at some revision.
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub arrived: bool,
@@ -190,7 +241,21 @@ impl Tailoring {
 
 impl Decision {
     pub fn to_run(name: ClusterName, revision: i64, tailoring: Tailoring) -> Self {
-        Self { name, revision, tailoring, share: None, failed_over: false, home: None, leaving: false, removal: None }
+        Self {
+            name,
+            revision,
+            sent_at: None,
+            excuse: None,
+            held: None,
+            tailoring,
+            share: None,
+            failed_over: false,
+            home: None,
+            leaving: false,
+            exit: None,
+            replaced: false,
+            removal: None,
+        }
     }
 
     /// Joins the decision with the cluster's last report, so that old news never poses as current.
@@ -204,9 +269,18 @@ impl Decision {
             (Some(progress), _) if self.removal.is_some() && progress.state == ClusterState::Removing => {
                 reported(progress)
             }
+            _ if self.removal.is_some() && self.held == Some(Held::Frozen) => {
+                said(ClusterState::Removing, "it is held")
+            }
             _ if self.removal.is_some() => said(ClusterState::Removing, ""),
             _ if self.failed_over && self.leaving => {
                 said(ClusterState::Standby, "back after a failover, and not used until it has been steady")
+            }
+            _ if self.leaving && self.held == Some(Held::Frozen) => {
+                said(ClusterState::Leaving, "no longer chosen; kept while it is held")
+            }
+            _ if self.exit == Some(Exit::Braked) => {
+                said(ClusterState::Leaving, "no longer chosen; its removal waits for an Approval")
             }
             _ if self.leaving => {
                 said(ClusterState::Leaving, "no longer chosen; kept until the chosen clusters can take over")
@@ -220,6 +294,9 @@ impl Decision {
             (Some(progress), _) if self.is_answered_by(progress) => reported(progress),
             (Some(progress), _) if progress.revision == Some(self.revision) => {
                 said(ClusterState::Pending, "waiting for the agent to take the change")
+            }
+            _ if self.held == Some(Held::Frozen) => {
+                said(ClusterState::Pending, &format!("frozen before it took revision {}", self.revision))
             }
             _ => said(ClusterState::Pending, &format!("waiting for the agent to take revision {}", self.revision)),
         }
@@ -245,6 +322,22 @@ impl Decision {
             (false, false) => "",
         };
         Outlook { state: ClusterState::Unknown, message: format!("{trouble}; {seen}{waiting}"), since }
+    }
+
+    /// Keeps news of another revision than the `newest`, good or bad, from passing for current, unless a Hold pins it.
+    pub fn behind(&self, newest: Option<i64>, outlook: Outlook) -> Outlook {
+        let is_reported =
+            matches!(outlook.state, ClusterState::Ready | ClusterState::Failed | ClusterState::Progressing);
+        let (state, what) = match self.held {
+            _ if !is_reported => return outlook,
+            Some(Held::Pinned) => (outlook.state, "pinned to"),
+            Some(Held::Frozen) if Some(self.revision) == newest => (outlook.state, "frozen at"),
+            Some(Held::Frozen) => (ClusterState::Pending, "frozen at"),
+            None if Some(self.revision) == newest => return outlook,
+            None => (ClusterState::Pending, "kept at"),
+        };
+        let rest = if outlook.message.is_empty() { String::new() } else { format!("; {}", outlook.message) };
+        Outlook { state, message: format!("{what} revision {}{rest}", self.revision), ..outlook }
     }
 
     fn is_answered_by(&self, progress: &Progress) -> bool {

@@ -2,45 +2,58 @@
 //!
 //! An admin describes [`Cluster`]s and admits them with [`JoinToken`]s. A team writes an [`Application`], and a
 //! [`PlacementPolicy`] that chooses clusters for it. The hub records each version of the application as a [`Revision`],
-//! and what each cluster should hold in [`Delivery`] slices. A [`Plan`] asks the hub why.
+//! and what each cluster should hold in [`Delivery`] slices. A [`Plan`] asks the hub why, or what if.
+//! A [`Tenant`] confines a team, an [`Approval`] lets a waiting change through, and a [`Hold`] stops one.
 
 #![allow(unreachable_pub, reason = "KubeSchema copies each type, with its visibility, into a function")]
 #![allow(clippy::duplicated_attributes, reason = "printer columns share types")]
 
 mod application;
+mod approval;
 mod capacity;
 mod cluster;
 mod condition;
 mod conduct;
 mod delivery;
+mod hold;
 mod join_token;
+mod journal;
 mod matcher;
 mod name;
 mod placement_policy;
 mod plan;
+mod preview;
 mod revision;
+mod rollout;
 mod source;
 pub mod strict;
 mod taint;
+mod tenant;
 mod unknown;
 mod variation;
 
 pub use application::*;
+pub use approval::*;
 pub use capacity::*;
 pub use cluster::*;
 pub use condition::*;
 pub use conduct::{Adopt, Dependency, Drift, HealthCheck, IgnoredFields, ObjectTarget};
 pub use delivery::*;
+pub use hold::*;
 pub use join_token::*;
+pub use journal::*;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{CustomResourceDefinition, JSON};
 use kube::CustomResourceExt;
 pub use matcher::*;
 pub use name::*;
 pub use placement_policy::*;
 pub use plan::*;
+pub use preview::*;
 pub use revision::*;
+pub use rollout::*;
 pub use source::*;
 pub use taint::*;
+pub use tenant::*;
 pub use unknown::{Flaw, UnknownFields};
 pub use variation::*;
 
@@ -55,6 +68,9 @@ pub fn definitions() -> Vec<CustomResourceDefinition> {
         Application::crd(),
         Delivery::crd(),
         Plan::crd(),
+        Tenant::crd(),
+        Hold::crd(),
+        Approval::crd(),
     ];
     // Without a status, kstatus would take an object that the hub has not yet seen for a ready one.
     for version in definitions.iter_mut().flat_map(|definition| &mut definition.spec.versions) {

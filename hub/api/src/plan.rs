@@ -17,15 +17,32 @@ use crate::{ClusterName, Conditions};
     shortname = "atollplans",
     category = "atoll",
     status = "PlanStatus",
-    doc = "A question to the hub, which answers it once, in the status, and deletes it within five minutes.",
+    doc = "A question to the hub, which answers it once, in the status, and deletes it five minutes later.",
     printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"),
     printcolumn(name = "Application", type_ = "string", json_path = ".spec.explain.application"),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
 )]
 #[x_kube(validation = Rule::new("self == oldSelf").message("a Plan cannot be changed; make another"))]
+#[x_kube(validation = Rule::new("has(self.explain) != has(self.preview)").message("give exactly one of explain and preview"))]
 pub struct PlanSpec {
     /// Why is each cluster chosen, or not?
-    pub explain: Explain,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub explain: Option<Explain>,
+    /// What would these Applications, PlacementPolicies and Clusters change for the Applications of this namespace?
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub preview: Option<Packet>,
+}
+
+/// A bundle of objects: written out if it is small, and otherwise stored in this namespace as an upload is.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Packet {
+    /// The bundle's digest.
+    #[schemars(length(max = 71), pattern(r"^sha256:[0-9a-f]{64}$"))]
+    pub digest: String,
+    /// The bundle, in base64.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 524288))]
+    pub bundle: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -49,6 +66,9 @@ pub struct PlanStatus {
     /// The answer to `spec.explain`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub explain: Option<Explanation>,
+    /// The answer to `spec.preview`: an object for each Application that would change, as `atoll plan -o json` has it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub preview: Option<Packet>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -61,6 +61,9 @@ pub struct Outline {
     /// The objects whose replicas could be divided: the first 1,000.
     #[schemars(length(max = 1000))]
     pub workloads: Vec<Scalable>,
+    /// It has PersistentVolumeClaims, or a workload that makes them.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub volumes: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

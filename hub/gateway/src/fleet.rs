@@ -11,7 +11,7 @@ use atoll_api::{ClusterName, Decision, Delivery};
 use atoll_expr::Resources;
 use atoll_proto::{
     Digest,
-    wire::{AgentMessage, AppKey, Facts, Order, Report, State, order::Action},
+    wire::{AgentMessage, AppKey, Facts, Order, Question, Report, State, order::Action},
 };
 use atoll_service::Inbox;
 use parking_lot::Mutex;
@@ -23,11 +23,14 @@ use tokio::{
 use crate::{
     apis::Catalogue,
     order::{self, Rendered, Standing},
+    questions::Questions,
 };
 
 pub struct Fleet {
     lines: Mutex<HashMap<ClusterName, Line>>,
     apis: Catalogue,
+    recent: Mutex<Vec<Option<Arc<Report>>>>,
+    pub(crate) questions: Questions,
     announce: Box<dyn Fn(News<'_>) + Send + Sync>,
 }
 
@@ -79,6 +82,8 @@ struct Line {
     /// Without their `app`.
     reports: BTreeMap<Arc<AppKey>, Arc<Report>>,
     rendered: BTreeMap<Arc<AppKey>, Arc<Rendered>>,
+    /// Removals of what has no order.
+    dismissals: BTreeMap<AppKey, Action>,
     /// Without their `apis`.
     facts: Facts,
     apis: Option<Arc<str>>,
@@ -93,12 +98,21 @@ pub(crate) struct Seat {
     pub(crate) unsent: Inbox<Arc<AppKey>>,
     pub(crate) orders_read: watch::Sender<Option<u64>>,
     pub(crate) replaced: Notify,
+    /// Those that it has yet to send.
+    pub(crate) questions: Mutex<Vec<Question>>,
+    pub(crate) asked: Notify,
 }
 
 impl Fleet {
     /// `announce` is called under a lock, and must only take note.
     pub fn new(announce: impl Fn(News<'_>) + Send + Sync + 'static) -> Self {
-        Self { lines: Mutex::default(), apis: Catalogue::default(), announce: Box::new(announce) }
+        Self {
+            lines: Mutex::default(),
+            apis: Catalogue::default(),
+            recent: Mutex::new(vec![None; RECENT_REPORTS]),
+            questions: Questions::default(),
+            announce: Box::new(announce),
+        }
     }
 
     /// Follows a change to a stored Delivery. A decision that is gone is no longer sent, which orders nothing.
@@ -109,7 +123,7 @@ impl Fleet {
         let mut next: BTreeMap<_, _> =
             old.iter().flat_map(|old| &old.spec.clusters).map(|decision| (&decision.name, None)).collect();
         let alike = |a: &Decision, b: &Decision| {
-            (a.revision, &a.tailoring, &a.removal) == (b.revision, &b.tailoring, &b.removal)
+            (a.revision, &a.tailoring, &a.removal, a.held) == (b.revision, &b.tailoring, &b.removal, b.held)
         };
         for run in new.iter().flat_map(|new| new.spec.clusters.chunk_by(alike)) {
             let order = Standing::of(delivery, &run[0]).map(Arc::new);
@@ -207,6 +221,21 @@ impl Fleet {
         })
     }
 
+    /// Says which of a cluster's unclaimed applications are to be removed, and sends what its agent has not yet taken.
+    pub fn dismiss(&self, cluster: &ClusterName, dismissals: BTreeMap<AppKey, Action>) {
+        let mut lines = self.lines.lock();
+        let Some(line) = lines.get_mut(cluster) else { return };
+        line.dismissals = dismissals;
+        for (app, action) in line.dismissals.iter().filter(|(app, _)| line.is_unclaimed(app)) {
+            let seats = line.seat.iter().filter(|_| !line.reports[app].answers(action));
+            seats.for_each(|seat| seat.unsent.post(Arc::new(app.clone())));
+        }
+    }
+
+    pub(crate) fn seat_of(&self, cluster: &ClusterName) -> Option<Arc<Seat>> {
+        self.lines.lock().get(cluster)?.seat.clone()
+    }
+
     /// The applications that have an order on any of some clusters.
     pub fn ordered_on<'a>(&self, clusters: impl Iterator<Item = &'a str>) -> BTreeSet<Arc<AppKey>> {
         let mut apps = BTreeSet::new();
@@ -237,7 +266,7 @@ impl Fleet {
         line.reports = hello
             .reports
             .into_iter()
-            .filter_map(|mut report| Some((line.key(report.app.take()?), Arc::new(report))))
+            .filter_map(|mut report| Some((line.key(report.app.take()?), self.share(report))))
             .collect();
         for app in line.orders.keys() {
             let answer = line.answer(app);
@@ -263,7 +292,7 @@ impl Fleet {
             let Some(app) = report.app.take().map(|app| line.key(app)) else { continue };
             let was_unclaimed = line.is_unclaimed(&app);
             if line.orders.contains_key(&app) || line.reports.contains_key(&app) || line.reports.len() < MAX_REPORTS {
-                line.reports.insert(app.clone(), Arc::new(report));
+                line.reports.insert(app.clone(), self.share(report));
                 line.drop_spent_report(&app);
                 changed |= line.is_unclaimed(&app) != was_unclaimed;
                 (self.announce)(News::Application(&app));
@@ -285,11 +314,18 @@ impl Fleet {
         let due = |app: Arc<AppKey>| {
             let lines = self.lines.lock();
             let line = lines.get(cluster)?;
-            let action = line.action(&app).filter(|_| !line.orders[&app].withheld)?;
+            let Some(standing) = line.orders.get(&app) else {
+                let removal = line.dismissals.get(&app).filter(|_| line.is_unclaimed(&app))?;
+                return Some(Due { order: Order::new(&app, removal.clone()), lacks: None });
+            };
+            let held = line.reports.get(&app).and_then(|report| Some(report.held.as_ref()?.revision));
+            let stays = |action: &Action| matches!(action, Action::Run(run) if Some(run.revision) == held);
+            let action =
+                line.action(&app).filter(|action| !standing.withheld && (!standing.is_frozen || stays(action)))?;
             let lacks = order::digest(&action)
                 .filter(|digest| line.held(&app) != Some(digest))
                 .and_then(|digest| digest.parse().ok());
-            Some(Due { order: order::order(&app, action.into_owned()), lacks })
+            Some(Due { order: Order { undoes: standing.undoes, ..Order::new(&app, action.into_owned()) }, lacks })
         };
         apps.filter_map(due).collect()
     }
@@ -301,6 +337,18 @@ impl Fleet {
         let standing = line.orders.get(app).filter(|standing| !standing.withheld)?;
         let standby = line.rendered.get(app).and_then(|rendered| rendered.standby.as_ref()?.0.digest.parse().ok());
         (order::digest(&*line.action(app)?) == Some(digest)).then_some(standby.or(standing.recipe))
+    }
+
+    /// Most clusters say the very same of an application, and then share one report.
+    fn share(&self, report: Report) -> Arc<Report> {
+        if report.state() != State::Ready {
+            return Arc::new(report);
+        }
+        let slot =
+            report.held.as_ref().map_or(0, |run| atoll_api::stable_hash(&[&run.digest])) as usize % RECENT_REPORTS;
+        let mut recent = self.recent.lock();
+        recent[slot].take_if(|known| **known != report);
+        recent[slot].get_or_insert_with(|| Arc::new(report)).clone()
     }
 
     fn learn(&self, line: &mut Line, mut facts: Facts) {
@@ -315,6 +363,7 @@ impl Fleet {
 
 /// How many reports are kept for one cluster, beyond those of applications that it has orders for.
 const MAX_REPORTS: usize = 10_000;
+const RECENT_REPORTS: usize = 4096;
 
 impl Line {
     fn key(&self, app: AppKey) -> Arc<AppKey> {

@@ -9,6 +9,7 @@ mod authority;
 mod fleet;
 mod listener;
 mod order;
+mod questions;
 mod service;
 mod session;
 
@@ -22,7 +23,7 @@ use atoll_proto::{
 pub use authority::{Authority, AuthorityError, Peer};
 pub use fleet::{Fleet, Heard, News, Presence};
 pub use listener::listen;
-pub use order::{Rendered, tailoring};
+pub use order::{Rendered, removal, run, tailoring};
 use tokio::net::TcpListener;
 
 /// An agent's first message has a report for each of its applications.

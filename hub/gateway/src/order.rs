@@ -2,16 +2,19 @@
 
 use std::borrow::Cow;
 
-use atoll_api::{Content, Decision, DeletionPolicy, Delivery};
+use atoll_api::{Content, Decision, DeletionPolicy, Delivery, Held, Rights};
 use atoll_proto::{
     Digest,
-    wire::{AppKey, Order, Removal, Run, Share, Tailoring, ZoneSpread, order::Action},
+    wire::{Removal, Run, Share, Tailoring, Tenancy, ZoneSpread, order::Action},
 };
 
 #[derive(Clone, PartialEq)]
 pub(crate) struct Standing {
     pub(crate) action: Action,
     pub(crate) withheld: bool,
+    pub(crate) undoes: i64,
+    /// The cluster must keep the revision that it has, even if another was decided for it before.
+    pub(crate) is_frozen: bool,
     /// The content that the action names, if that is not objects but a recipe for each cluster's.
     pub(crate) recipe: Option<Digest>,
 }
@@ -22,8 +25,8 @@ pub struct Rendered {
     pub recipe: Digest,
     /// The digest of the objects, or why there are none.
     pub outcome: Result<Digest, String>,
-    /// Where there are none: the revision that the cluster has, and the digest of its objects now. So a cluster that is
-    /// stuck behind still gets a Secret's new value.
+    /// What the cluster is told to run instead. Where there are no objects, that is the revision that it has, with their
+    /// digest now, so that it still gets a Secret's new value. Where they must wait their turn, it is just what it has.
     pub standby: Option<(Content, Digest)>,
 }
 
@@ -31,25 +34,25 @@ impl Standing {
     /// `None` for a decision that names a revision which its Delivery does not describe.
     pub(crate) fn of(delivery: &Delivery, decision: &Decision) -> Option<Self> {
         let mut recipe = None;
+        let mut undoes = 0;
         let action = match &decision.removal {
-            Some(removal) if removal.policy == DeletionPolicy::Delete => Action::Delete(Removal { id: removal.id() }),
-            Some(removal) => Action::Orphan(Removal { id: removal.id() }),
+            Some(ordered) => removal(ordered),
             None => {
-                let content =
-                    delivery.spec.revisions.iter().find(|content| content.number == decision.revision)?.clone();
+                let content = delivery.spec.revisions.iter().find(|content| content.number == decision.revision)?;
                 if content.varies {
                     recipe = Some(content.digest.parse().ok()?);
                 }
-                let tailoring = tailoring(&decision.tailoring);
-                Action::Run(Run {
-                    revision: content.number,
-                    digest: content.digest,
-                    target_namespace: content.target_namespace,
-                    tailoring,
-                })
+                undoes = delivery.spec.undone.filter(|undone| *undone > content.number).unwrap_or(0);
+                Action::Run(run(content, &decision.tailoring, delivery.spec.rights.as_ref()))
             }
         };
-        Some(Self { action, withheld: delivery.spec.suspended, recipe })
+        Some(Self {
+            action,
+            withheld: delivery.spec.suspended,
+            undoes,
+            is_frozen: decision.held == Some(Held::Frozen),
+            recipe,
+        })
     }
 
     /// The action as an agent is to have it. `None` while its recipe has given the cluster nothing.
@@ -58,7 +61,7 @@ impl Standing {
             return Some(Cow::Borrowed(&self.action));
         };
         let run = match rendered.filter(|rendered| rendered.recipe == recipe)? {
-            Rendered { outcome: Ok(digest), .. } => Run { digest: digest.to_string(), ..run.clone() },
+            Rendered { outcome: Ok(digest), standby: None, .. } => Run { digest: digest.to_string(), ..run.clone() },
             Rendered { standby, .. } => {
                 let (Content { number, target_namespace, .. }, digest) = standby.clone()?;
                 Run { revision: number, digest: digest.to_string(), target_namespace, ..run.clone() }
@@ -72,10 +75,29 @@ pub(crate) fn digest(action: &Action) -> Option<&str> {
     if let Action::Run(run) = action { Some(&run.digest) } else { None }
 }
 
-pub(crate) fn order(app: &AppKey, action: Action) -> Order {
-    let is_tailored = matches!(&action, Action::Run(run) if run.tailoring.is_some());
-    let requires = is_tailored.then(|| Tailoring::CAPABILITY.to_owned()).into_iter().collect();
-    Order { app: Some(app.clone()), action: Some(action), requires, ..Order::default() }
+/// The order to run some content, whose digest is that of objects.
+pub fn run(content: &Content, share: &atoll_api::Tailoring, rights: Option<&Rights>) -> Run {
+    let tenancy = |Rights { tenant, namespaces, cluster_role, cluster_wide }| Tenancy {
+        tenant,
+        namespaces,
+        cluster_role,
+        cluster_wide,
+    };
+    let Content { number, digest, target_namespace, .. } = content.clone();
+    Run {
+        revision: number,
+        digest,
+        target_namespace,
+        tailoring: tailoring(share),
+        tenancy: rights.cloned().map(tenancy),
+    }
+}
+
+pub fn removal(stored: &atoll_api::Removal) -> Action {
+    match stored.policy {
+        DeletionPolicy::Delete => Action::Delete(Removal { id: stored.id() }),
+        DeletionPolicy::Orphan => Action::Orphan(Removal { id: stored.id() }),
+    }
 }
 
 /// A cluster's share and zones, in the form that can be applied to its objects.
@@ -93,5 +115,11 @@ pub fn tailoring(stored: &atoll_api::Tailoring) -> Option<Tailoring> {
         Some(atoll_api::ZoneSpread::Required) => ZoneSpread::Required,
         Some(atoll_api::ZoneSpread::Preferred) => ZoneSpread::Preferred,
     };
-    Some(Tailoring { id, share, zones: stored.zones.clone(), zone_spread: zone_spread.into() })
+    Some(Tailoring {
+        id,
+        share,
+        zones: stored.zones.clone(),
+        zone_spread: zone_spread.into(),
+        drift: stored.drift.map(|drift| format!("{drift:?}")),
+    })
 }

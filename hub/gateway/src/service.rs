@@ -1,4 +1,4 @@
-//! The three calls, and who may make them.
+//! The calls, and who may make them.
 
 use std::{
     sync::{Arc, LazyLock},
@@ -6,7 +6,7 @@ use std::{
 };
 
 use atoll_proto::wire::{
-    AgentMessage, Chunk, FetchRequest, HubMessage, JoinRequest, JoinResponse, gateway_server::Gateway,
+    AgentMessage, Answer, Chunk, FetchRequest, HubMessage, JoinRequest, JoinResponse, Receipt, gateway_server::Gateway,
 };
 use atoll_service::metrics::{self, IntCounterVec};
 use futures::{StreamExt, stream::BoxStream};
@@ -103,14 +103,22 @@ impl<R: Registry> Gateway for Service<R> {
         Ok(Response::new(session.start(hello, inbound)))
     }
 
+    async fn reply(&self, request: Request<Answer>) -> Result<Response<Receipt>, Status> {
+        let peer = self.identify(&request, "reply")?;
+        self.fleet.questions.answer(&peer.cluster, request.into_inner());
+        Ok(Response::new(Receipt {}))
+    }
+
     async fn fetch(&self, request: Request<FetchRequest>) -> Result<Response<Self::FetchStream>, Status> {
         let peer = self.identify(&request, "fetch")?;
         let FetchRequest { app, digest } = request.into_inner();
         let app = app.unwrap_or_default();
-        let bundle = match digest.parse().ok().zip(self.fleet.may_fetch(&peer.cluster, &app, &digest)) {
-            Some((digest, None)) => self.registry.content(digest).await?,
-            Some((digest, Some(recipe))) => self.registry.rendering(&peer.cluster, &app, recipe, digest).await?,
-            None => {
+        let ordered = digest.parse().ok().zip(self.fleet.may_fetch(&peer.cluster, &app, &digest));
+        let bundle = match (self.fleet.questions.content(&peer.cluster, &digest), ordered) {
+            (Some(asked_about), _) => asked_about,
+            (_, Some((digest, None))) => self.registry.content(digest).await?,
+            (_, Some((digest, Some(recipe)))) => self.registry.rendering(&peer.cluster, &app, recipe, digest).await?,
+            (None, None) => {
                 let why = format!("cluster {} has no order to run that content", peer.cluster);
                 return Err(refuse("fetch", Status::permission_denied(why)));
             }

@@ -85,13 +85,21 @@ impl<R: Registry> Session<R> {
         let (mut read, mut sent) = (seat.orders_read.subscribe(), 0);
         while let Ok(slot) = outbound.reserve().await {
             // Orders are looked up only when the agent has read the last ones, so a slow one gets just the latest.
-            let mut next = async || {
-                read.wait_for(|read| read.is_none_or(|read| read >= sent)).await.map(drop).ok();
+            let awaited = sent;
+            let orders = async {
+                read.wait_for(|read| read.is_none_or(|read| read >= awaited)).await.map(drop).ok();
                 seat.unsent.take().await
+            };
+            let next = async {
+                tokio::select! {
+                    biased;
+                    unsent = orders => unsent,
+                    () = seat.asked.notified() => Default::default(),
+                }
             };
             let mut unsent = match pace {
                 Some(_) => Default::default(),
-                None => timeout_at(next_beat(self.pace.heartbeat), next()).await.unwrap_or_default(),
+                None => timeout_at(next_beat(self.pace.heartbeat), next).await.unwrap_or_default(),
             }
             .into_iter();
             if let Err(refusal) = self.registry.recognise(&self.peer) {
@@ -101,7 +109,8 @@ impl<R: Registry> Session<R> {
             seat.unsent.post_all(unsent);
             sent += orders.len() as u64;
             SENT.with_label_values(&["order"]).inc_by(orders.len() as u64);
-            slot.send(Ok(HubMessage { epoch: self.registry.epoch(), pace: pace.take(), orders }));
+            let questions = std::mem::take(&mut *seat.questions.lock());
+            slot.send(Ok(HubMessage { epoch: self.registry.epoch(), pace: pace.take(), orders, questions }));
         }
         Status::cancelled("the connection closed")
     }

@@ -147,6 +147,12 @@ impl Manifest {
                 return Err(self.error(format!("the annotation {key} means nothing; did you mean {meant}?")));
             }
         }
+        if !self.value["metadata"]["annotations"][atoll_api::Hold::ANNOTATION].is_null()
+            && self.value["kind"] != "Cluster"
+        {
+            return Err(self
+                .error("the annotation atoll.dev/hold would freeze the object for good; set it only on the cluster"));
+        }
         check("atoll.dev/order", "a whole number in quotes", |text| text.parse::<i32>().is_ok())?;
         ["atoll.dev/replace", "atoll.dev/prune"]
             .iter()

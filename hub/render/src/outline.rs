@@ -52,5 +52,8 @@ pub fn outline(objects: &[Value], namespace: &str) -> Result<Outline, InputError
             });
         }
     }
-    Ok(Outline { requests: total.into(), workloads })
+    let has_volume = |object: &Value| {
+        object["kind"] == "PersistentVolumeClaim" || object["spec"]["volumeClaimTemplates"][0].is_object()
+    };
+    Ok(Outline { requests: total.into(), workloads, volumes: objects.iter().any(has_volume) })
 }

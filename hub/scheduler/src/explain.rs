@@ -30,6 +30,10 @@ pub enum Ruling {
     LacksKey {
         spread: Option<usize>,
     },
+    /// Its Tenant may not use it.
+    Denied,
+    Evacuated,
+    Frozen,
     NotJoined,
     Unreachable,
     Lost,
@@ -172,6 +176,9 @@ fn words(request: &Request<'_>, member: &Member<'_>, ruling: Ruling) -> (String,
         Ruling::LacksKey { spread: None } => {
             said("divide.evenAcross", &rules.even_across.map(|key| format!("it has no {key}")).unwrap_or_default())
         }
+        Ruling::Denied => said("tenant", "the application's Tenant may not use it"),
+        Ruling::Evacuated => said("hold", "a Hold moves the application off it"),
+        Ruling::Frozen => said("hold", "it is held, and gets nothing new"),
         Ruling::NotJoined => said("cluster", "it has not joined"),
         Ruling::Unreachable => said("cluster", "it cannot be reached, and so is given nothing new"),
         Ruling::Lost => said("failover", "it cannot be reached, and has been given up"),
@@ -214,6 +221,8 @@ pub(crate) fn nothing_eligible(request: &Request<'_>, rulings: &[Ruling]) -> Str
             Ruling::Mismatch(key) => format!("outside match.{key}"),
             Ruling::Tainted { .. } => "tainted".to_owned(),
             Ruling::LacksKey { .. } => format!("without the key of {}", words(request, member, *ruling).0),
+            Ruling::Denied => "not allowed by its Tenant".to_owned(),
+            Ruling::Evacuated | Ruling::Frozen => "held".to_owned(),
             Ruling::NotJoined => "not joined yet".to_owned(),
             Ruling::NoRoom => "without room".to_owned(),
             _ => "unreachable".to_owned(),
@@ -262,4 +271,10 @@ pub(crate) fn domain_shortfall(
 
 pub(crate) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// The first three, and how many more there are.
+pub(crate) fn listed(names: &[impl std::fmt::Display]) -> String {
+    let shown = names.iter().take(3).map(ToString::to_string).collect::<Vec<_>>().join(", ");
+    if names.len() > 3 { format!("{shown} (and {} more)", names.len() - 3) } else { shown }
 }

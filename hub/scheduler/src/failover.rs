@@ -57,7 +57,7 @@ impl<'a> Watch<'a> {
                 }
                 let settling =
                     (!self.is_due(self.request.settled_at)).then(|| "the hub has only just started".to_owned());
-                self.frozen = self.brake.clone().or(settling);
+                self.frozen = self.brake.clone().or(settling).filter(|_| !self.request.bounds.lifts_brake);
                 if self.frozen.is_some() { Footing::Silent } else { Footing::Lost }
             }
             _ => Footing::Silent,

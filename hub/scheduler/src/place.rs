@@ -320,6 +320,7 @@ fn tailor(
             // With one zone there is nothing to insist on, and its nodes may not even carry the label.
             zone_spread: by_zone
                 .map(|required| if required && allowed > 1 { ZoneSpread::Required } else { ZoneSpread::Preferred }),
+            drift: None,
         };
         (member.name.clone(), tailoring)
     })

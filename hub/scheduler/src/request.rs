@@ -6,7 +6,7 @@ use atoll_api::{Cluster, ClusterName, Decision, READY};
 use atoll_expr::Resources;
 use k8s_openapi::jiff::Timestamp;
 
-use crate::{Demand, Rules};
+use crate::{Bounds, Demand, Rules};
 
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
@@ -14,6 +14,7 @@ pub struct Request<'a> {
     pub app: &'a str,
     pub rules: &'a Rules<'a>,
     pub demand: &'a Demand,
+    pub bounds: &'a Bounds<'a>,
     /// In any order.
     pub fleet: &'a [Member<'a>],
     /// The decisions that stand.

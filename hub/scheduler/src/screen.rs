@@ -126,9 +126,14 @@ fn admit(request: &Request<'_>, member: &Member<'_>) -> Result<Result<usize, Rul
             tier = Ok(index);
         }
     }
+    let is_allowed = tier.is_ok() && request.bounds.allows(cluster)?;
     Ok(tier.and_then(|tier| {
         let lacks = |key: Key<'_>| key.domains(cluster, &rules.tiers[tier]).next().is_none();
-        if let Some(taint) = rules.repelled(cluster, Effect::NoExecute) {
+        if !is_allowed {
+            Err(Ruling::Denied)
+        } else if request.bounds.grip(member.name).evacuated {
+            Err(Ruling::Evacuated)
+        } else if let Some(taint) = rules.repelled(cluster, Effect::NoExecute) {
             Err(Ruling::Tainted { taint })
         } else if let Some(spread) = rules.spreads.iter().position(|spread| spread.required && lacks(spread.key)) {
             Err(Ruling::LacksKey { spread: Some(spread) })
@@ -164,6 +169,7 @@ fn openness(
     let obstacle = match (footing, member.presence) {
         (Footing::Lost, _) => return Err(Ruling::Lost),
         (_, Presence::NotJoined) => Some(Ruling::NotJoined),
+        _ if request.bounds.is_frozen(member.name) => Some(Ruling::Frozen),
         (Footing::Silent, _) if !can_wait => Some(Ruling::Unreachable),
         _ => rules.repelled(member.cluster, Effect::NoSchedule).map(|taint| Ruling::Tainted { taint }),
     };

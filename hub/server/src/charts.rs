@@ -7,7 +7,9 @@ use anyhow::Context;
 use atoll_proto::{Digest, Draft, Shelf, ShelfError};
 use atoll_render::{ChartKey, Object};
 use atoll_service::Watermark;
+use atoll_source::Store;
 use kube::ResourceExt;
+use parking_lot::Mutex;
 
 use crate::{
     cache::Key,
@@ -51,7 +53,7 @@ fn shelf(hub: &Hub, key: &ChartKey) -> Shelf {
     Shelf::new(hub.client.clone(), &hub.settings.namespace, &format!("{PREFIX}{}", key.as_str()))
 }
 
-impl atoll_source::Store for Hub {
+impl Store for Hub {
     fn family(&self, key: &ChartKey) -> Vec<ChartKey> {
         whole(self, key.family()).into_iter().rev().map(|(key, _)| key).collect()
     }
@@ -75,6 +77,40 @@ impl atoll_source::Store for Hub {
             let bundle = tokio::task::block_in_place(|| Draft::new(objects, None)?.pack())?;
             shelf(self, key).put(&bundle).await?.into_iter().for_each(|chunk| drop(self.chunks.note(chunk)));
         }
+        Ok(())
+    }
+}
+
+/// The hub's results, with one preview's own beside them. Those are never stored.
+pub(crate) struct Unwritten<'a> {
+    hub: &'a Hub,
+    own: Mutex<BTreeMap<ChartKey, Vec<Object>>>,
+}
+
+impl<'a> Unwritten<'a> {
+    pub(crate) fn new(hub: &'a Hub) -> Self {
+        Self { hub, own: Mutex::default() }
+    }
+}
+
+impl Store for Unwritten<'_> {
+    const LASTS: bool = false;
+
+    fn family(&self, key: &ChartKey) -> Vec<ChartKey> {
+        let own: Vec<_> = self.own.lock().keys().filter(|own| own.family() == key.family()).cloned().collect();
+        [self.hub.family(key), own].concat()
+    }
+
+    async fn load(&self, key: &ChartKey) -> anyhow::Result<Vec<Object>> {
+        let own = self.own.lock().get(key).cloned();
+        match own {
+            Some(objects) => Ok(objects),
+            None => self.hub.load(key).await,
+        }
+    }
+
+    async fn keep(&self, key: &ChartKey, objects: &[Object]) -> anyhow::Result<()> {
+        self.own.lock().entry(key.clone()).or_insert_with(|| objects.to_vec());
         Ok(())
     }
 }

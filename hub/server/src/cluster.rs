@@ -2,21 +2,29 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use atoll_api::{Capacity, Cluster, ClusterSpec, ClusterStatus, Standing};
+use atoll_api::{Capacity, Cluster, ClusterSpec, ClusterStatus, Dismissal, Standing};
 use atoll_expr::Resources;
 use atoll_gateway::Presence;
-use atoll_proto::wire::Topology;
+use atoll_proto::wire::{AppKey, Topology};
 use atoll_service::{clip, sample};
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
+use serde_json::json;
 
-use crate::{controller::Outcome, hub::Hub, status};
+use crate::{
+    controller::{self, Outcome},
+    hub::Hub,
+    status,
+};
 
 const MAX_UNCLAIMED: usize = 50;
 
 pub(crate) async fn reconcile(hub: Arc<Hub>, cluster: Arc<Cluster>) -> Outcome {
     let Some(settled_at) = hub.settled_at.get() else { return Ok(None) };
     let presence = hub.fleet.presence(&cluster.name_any().parse()?);
+    if dismiss(&hub, &cluster, presence.as_ref()).await? {
+        return Ok(Some(std::time::Duration::ZERO));
+    }
     // A stream that ends is usually back in a moment, and a hub that has just started has heard from nobody.
     let patience = match &presence {
         Some(presence) if presence.connected => None,
@@ -44,6 +52,30 @@ pub(crate) async fn reconcile(hub: Arc<Hub>, cluster: Arc<Cluster>) -> Outcome {
     }
     status::write(&hub, &hub.clusters, &cluster, cluster.status.as_ref(), &next).await?;
     Ok(None)
+}
+
+/// Passes on the removals of what is unclaimed, and strikes those that are done. Says whether it wrote the Cluster.
+async fn dismiss(hub: &Hub, cluster: &Cluster, presence: Option<&Presence>) -> anyhow::Result<bool> {
+    let dismissals = cluster.dismissals().inspect_err(|error| {
+        tracing::warn!(
+            cluster = cluster.name_any(),
+            "its annotation atoll.dev/dismiss is damaged, and removes nothing: {error}"
+        )
+    });
+    let (name, mut all) = (cluster.name_any(), dismissals.unwrap_or_default());
+    let order = |dismissal: &Dismissal| {
+        let (namespace, name) = dismissal.application.split_once('/')?;
+        Some((AppKey::new(namespace, name), atoll_gateway::removal(&dismissal.removal)))
+    };
+    hub.fleet.dismiss(&name.parse()?, all.iter().filter_map(order).collect());
+    let Some(Presence { unclaimed, .. }) = presence.filter(|presence| presence.connected) else { return Ok(false) };
+    let is_done = |dismissal: &mut Dismissal| !unclaimed.iter().any(|app| app.to_string() == dismissal.application);
+    if all.extract_if(.., is_done).count() == 0 {
+        return Ok(false);
+    }
+    let left = (!all.is_empty()).then(|| json!(all).to_string());
+    controller::annotate(hub, &hub.clusters, cluster, Cluster::DISMISS_ANNOTATION, left).await?;
+    Ok(true)
 }
 
 fn has_just_joined(cluster: &Cluster, hub: &Hub) -> bool {

@@ -54,6 +54,12 @@ fn unreferenced(hub: &Hub) -> Option<Vec<Chunk>> {
         wanted
             .extend(uploads.map(|upload| (app.namespace().unwrap_or_default(), Shelf::UPLOADS, upload.digest.clone())));
     }
+    for plan in hub.plans.all().into_iter().flatten() {
+        let packets = plan.spec.preview.iter().chain(plan.status.iter().flat_map(|status| &status.preview));
+        wanted.extend(
+            packets.map(|packet| (plan.namespace().unwrap_or_default(), Shelf::UPLOADS, packet.digest.clone())),
+        );
+    }
     let mut releases = BTreeMap::new();
     for revision in hub.revisions.all() {
         let revision = revision.ok()?;

@@ -130,10 +130,25 @@ pub(crate) async fn is_being_uninstalled<K: Kind>(hub: &Hub) -> kube::Result<boo
     Ok(definition.is_none_or(|definition| definition.metadata.deletion_timestamp.is_some()))
 }
 
+/// Sets an annotation, or takes it off, unless the object has changed meanwhile.
+pub(crate) async fn annotate<K: Kind>(
+    hub: &Hub,
+    cache: &Cache<K>,
+    object: &K,
+    key: &str,
+    value: Option<String>,
+) -> kube::Result<()> {
+    cache.note(patch_metadata(hub, object, json!({"annotations": {key: value}})).await?);
+    Ok(())
+}
+
 async fn set_finalizers<K: Kind>(hub: &Hub, object: &K, finalizers: Vec<&str>) -> kube::Result<K> {
-    let key = Key::of(object.meta());
-    let patch =
-        Patch::Merge(json!({"metadata": {"resourceVersion": object.resource_version(), "finalizers": finalizers}}));
+    patch_metadata(hub, object, json!({"finalizers": finalizers})).await
+}
+
+async fn patch_metadata<K: Kind>(hub: &Hub, object: &K, mut metadata: serde_json::Value) -> kube::Result<K> {
+    metadata["resourceVersion"] = object.resource_version().into();
+    let (key, patch) = (Key::of(object.meta()), Patch::Merge(json!({"metadata": metadata})));
     let request = collection::<K>(&key).patch(&key.name, &PatchParams::default(), &patch);
     hub.client.request(request.map_err(kube::Error::BuildRequest)?).await
 }

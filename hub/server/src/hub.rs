@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Weak};
 
-use atoll_api::{Application, Cluster, Delivery, JoinToken, PlacementPolicy, Plan, Revision};
+use atoll_api::{Application, Approval, Cluster, Delivery, Hold, JoinToken, PlacementPolicy, Plan, Revision, Tenant};
 use atoll_gateway::{Authority, Fleet};
 
 use k8s_openapi::{api::core::v1::Secret, jiff::Timestamp};
@@ -53,6 +53,9 @@ pub(crate) struct Hub {
     pub(crate) deliveries: Cache<Delivery>,
     pub(crate) tokens: Cache<JoinToken>,
     pub(crate) plans: Cache<Plan>,
+    pub(crate) tenants: Cache<Tenant>,
+    pub(crate) holds: Cache<Hold>,
+    pub(crate) approvals: Cache<Approval>,
     /// The Secrets that hold content and uploads.
     pub(crate) chunks: Cache<SecretMeta>,
     /// The Secrets that may be delivered.
@@ -70,6 +73,9 @@ pub(crate) struct Queues {
     pub(crate) deliveries: Queue,
     pub(crate) tokens: Queue,
     pub(crate) plans: Queue,
+    pub(crate) tenants: Queue,
+    pub(crate) holds: Queue,
+    pub(crate) approvals: Queue,
 }
 
 impl Hub {
@@ -82,6 +88,9 @@ impl Hub {
             deliveries: Queue::new("Delivery"),
             tokens: Queue::new("JoinToken"),
             plans: Queue::new("Plan"),
+            tenants: Queue::new("Tenant"),
+            holds: Queue::new("Hold"),
+            approvals: Queue::new("Approval"),
         };
         let fleet =
             |hub: Weak<Self>| Fleet::new(move |news| hub.upgrade().iter().for_each(|hub| triggers::news(hub, news)));
@@ -97,6 +106,9 @@ impl Hub {
             roster: Default::default(),
             promises: Default::default(),
             plans: Cache::new(hub, triggers::plan),
+            tenants: Cache::new(hub, triggers::tenant),
+            holds: Cache::new(hub, triggers::hold),
+            approvals: Cache::new(hub, triggers::approval),
             admissions: Admissions::new(),
             applications: Cache::new(hub, triggers::application),
             policies: Cache::new(hub, triggers::policy),
@@ -123,6 +135,11 @@ impl Hub {
         }
     }
 
+    /// How long agents still have to reconnect, if they have any.
+    pub(crate) fn grace_left(&self) -> Option<std::time::Duration> {
+        self.settled_at.get().unwrap_or(&Timestamp::MAX).duration_since(Timestamp::now()).try_into().ok()
+    }
+
     /// Whether all that decisions rest on can be read. While it cannot, nothing is decided: unknown is not empty.
     pub(crate) fn inputs(&self) -> Result<(), Unreadable> {
         let caches = [
@@ -133,6 +150,9 @@ impl Hub {
             self.deliveries.health(),
             self.chunks.health(),
             self.secrets.health(),
+            self.tenants.health(),
+            self.holds.health(),
+            self.approvals.health(),
         ];
         caches.into_iter().filter_map(Result::err).max().map_or(Ok(()), Err)
     }

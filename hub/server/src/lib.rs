@@ -5,6 +5,7 @@
 
 mod admission;
 mod application;
+mod approval;
 mod authority;
 mod cache;
 mod charts;
@@ -15,6 +16,7 @@ mod controller;
 mod delivery;
 mod epoch;
 mod events;
+mod hold;
 mod hub;
 mod invitation;
 mod join_token;
@@ -27,6 +29,7 @@ mod rendering;
 mod ripple;
 mod roster;
 mod status;
+mod tenant;
 mod triggers;
 
 use std::{process::ExitCode, sync::Arc, time::Duration};
@@ -81,6 +84,9 @@ async fn serve(client: Client, settings: Settings, readiness: Readiness) -> anyh
         |queues| &queues.renderings,
         rendering::reconcile,
     ));
+    tasks.spawn(controller::run(hub.clone(), |hub| &hub.tenants, |queues| &queues.tenants, tenant::reconcile));
+    tasks.spawn(controller::run(hub.clone(), |hub| &hub.holds, |queues| &queues.holds, hold::reconcile));
+    tasks.spawn(controller::run(hub.clone(), |hub| &hub.approvals, |queues| &queues.approvals, approval::reconcile));
     tasks.spawn(admission::run(hub.clone()));
     tasks.spawn(ripple::run(hub.clone()));
     tasks.spawn(events::run(hub.clone()));

@@ -2,7 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
-use atoll_api::{Plan, PlanStatus, READY, Standing};
+use atoll_api::{Explain, Explanation, Packet, Plan, PlanStatus, READY, Standing, Verdict};
+use atoll_proto::{Bundle, Shelf, ShelfError};
 use atoll_service::tolerate;
 use k8s_openapi::jiff::Timestamp;
 use kube::{Api, ResourceExt, api::DeleteParams, core::Status};
@@ -12,36 +13,59 @@ use crate::{application, cache::Key, controller::Outcome, hub::Hub, status};
 const LIFETIME: Duration = Duration::from_secs(300);
 
 pub(crate) async fn reconcile(hub: Arc<Hub>, plan: Arc<Plan>) -> Outcome {
-    let (key, now) = (Key::of(&plan.metadata), Timestamp::now());
-    let age =
-        plan.creation_timestamp().and_then(|created| now.duration_since(created.0).try_into().ok()).unwrap_or_default();
+    let key = Key::of(&plan.metadata);
+    let answered = plan.status.as_ref().and_then(|status| status.conditions.get(READY));
+    let since = answered.map(|ready| ready.last_transition_time.clone()).or(plan.creation_timestamp());
+    let age = since.and_then(|since| Timestamp::now().duration_since(since.0).try_into().ok()).unwrap_or_default();
     let Some(left) = LIFETIME.min(hub.settings.collect_after).checked_sub(age) else {
-        let deleted = Api::<Plan>::namespaced(hub.client.clone(), &key.namespace)
-            .delete(&key.name, &DeleteParams::default())
-            .await;
-        return Ok(tolerate(deleted, Status::is_not_found).map(|_| None)?);
+        let plans = Api::<Plan>::namespaced(hub.client.clone(), &key.namespace);
+        return Ok(
+            tolerate(plans.delete(&key.name, &DeleteParams::default()).await, Status::is_not_found).map(|_| None)?
+        );
     };
-    if hub.inputs().is_err() || plan.status.as_ref().is_some_and(|status| status.conditions.get(READY).is_some()) {
+    if hub.inputs().is_err() || answered.is_some() {
         return Ok(Some(left));
     }
-    let question = &plan.spec.explain;
-    let answer =
-        match hub.applications.get(&key.sibling(&question.application)) {
-            Some(Ok(app)) => application::explain(&hub, app, question).await?,
-            Some(Err(invalid)) => Err(Standing::Stalled
-                .because("Unreadable", format!("the hub cannot read the Application: {}", invalid.error))),
-            None => Err(Standing::Stalled.because(
-                "NotFound",
-                format!("there is no Application {:?} in the namespace {}", question.application, key.namespace),
-            )),
-        };
     let mut next = PlanStatus::default();
-    let verdict = answer.map(|explanation| next.explain = Some(explanation)).err();
-    next.conditions.judge(
-        plan.metadata.generation,
-        &verdict.unwrap_or(Standing::Ready.because("Answered", "the answer is in the status")),
-        now,
-    );
+    let verdict = match (&plan.spec.explain, &plan.spec.preview) {
+        (Some(question), _) => explain(&hub, &key, question).await?.map(|answer| next.explain = Some(answer)),
+        (_, Some(packet)) => preview(&hub, &key.namespace, packet).await?.map(|answer| next.preview = Some(answer)),
+        _ => Err(Standing::Stalled.because("Invalid", "it asks nothing that this hub knows how to answer")),
+    };
+    let verdict = verdict.err().unwrap_or(Standing::Ready.because("Answered", "the answer is in the status"));
+    next.conditions.judge(plan.metadata.generation, &verdict, Timestamp::now());
     status::write(&hub, &hub.plans, &plan, plan.status.as_ref(), &next).await?;
     Ok(Some(left))
+}
+
+async fn explain(hub: &Hub, plan: &Key, question: &Explain) -> anyhow::Result<Result<Explanation, Verdict>> {
+    Ok(match hub.applications.get(&plan.sibling(&question.application)) {
+        Some(Ok(app)) => application::explain(hub, app, question).await?,
+        Some(Err(invalid)) => {
+            Err(Standing::Stalled
+                .because("Unreadable", format!("the hub cannot read the Application: {}", invalid.error)))
+        }
+        None => Err(Standing::Stalled.because(
+            "NotFound",
+            format!("there is no Application {:?} in the namespace {}", question.application, plan.namespace),
+        )),
+    })
+}
+
+async fn preview(hub: &Hub, namespace: &str, packet: &Packet) -> anyhow::Result<Result<Packet, Verdict>> {
+    let invalid = |why: &dyn std::fmt::Display| Standing::Stalled.because("Invalid", format!("spec.preview: {why}"));
+    let shelf = Shelf::new(hub.client.clone(), namespace, Shelf::UPLOADS);
+    let edits = match shelf.open(&packet.digest, packet.bundle.as_deref()).await {
+        Ok(bundle) => application::Edits::read(hub, namespace, &bundle),
+        Err(ShelfError::Api(error)) => return Err(error.into()),
+        Err(lost) => Err(lost.into()),
+    };
+    let forecasts = match edits {
+        Ok(edits) => application::foresee(hub, &edits).await?,
+        Err(error) => return Ok(Err(invalid(&error))),
+    };
+    Ok(match Bundle::pack(forecasts.iter().map(|forecast| serde_json::json!(forecast)).collect()) {
+        Ok(bundle) => Ok(Packet { digest: bundle.digest().to_string(), bundle: shelf.enclose(&bundle).await? }),
+        Err(error) => Err(Standing::Stalled.because("TooLarge", format!("the answer cannot be stored: {error}"))),
+    })
 }

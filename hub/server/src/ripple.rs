@@ -71,5 +71,6 @@ fn spread(hub: &Hub) {
     });
     hub.queues.applications.post(Lane::Routine, holders.iter().map(|app| Key::from(&**app)).chain(concerned));
     hub.queues.renderings.post(Lane::Routine, holders.iter().map(|app| Key::from(&**app)));
+    hub.queues.holds.post(Lane::Routine, hub.holds.keys());
     hub.queues.policies.post(Lane::Routine, hub.policies.keys());
 }

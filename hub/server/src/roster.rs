@@ -1,7 +1,7 @@
 //! The Clusters that decode, in the forms that are asked for most: worked out at each change, and not for each question.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
 };
 
@@ -13,6 +13,8 @@ use atoll_scheduler::Presence;
 pub(crate) struct Roster {
     /// As the scheduler takes them.
     pub(crate) members: BTreeMap<ClusterName, (Arc<Cluster>, Presence)>,
+    /// Those with the annotation that freezes them.
+    pub(crate) held: BTreeSet<ClusterName>,
     by_key: HashMap<Digest, ClusterName>,
 }
 
@@ -23,7 +25,9 @@ impl Roster {
         if let Some(former) = former.filter(|former| self.by_key.get(former) == Some(&name)) {
             self.by_key.remove(&former);
         }
+        self.held.remove(&name);
         if let Some(cluster) = cluster {
+            self.held.extend(cluster.is_held().then(|| name.clone()));
             self.by_key.extend(key(&cluster).map(|key| (key, name.clone())));
             let presence = Presence::of(&cluster).unwrap_or(Presence::NotJoined);
             self.members.insert(name, (cluster, presence));

@@ -1,6 +1,6 @@
 //! Telling people: statuses, and a warning for each stall.
 
-use atoll_api::{Conditions, STALLED, Standing};
+use atoll_api::{Conditions, STALLED, Standing, Verdict};
 use k8s_openapi::jiff::Timestamp;
 use kube::{
     api::{GetParams, ObjectMeta, PostParams},
@@ -31,6 +31,25 @@ macro_rules! statuses {
     )*};
 }
 statuses!(ApplicationStatus, ClusterStatus, DeliveryStatus, JoinTokenStatus, PlacementPolicyStatus, PlanStatus);
+
+impl Status for Conditions {
+    fn conditions(&self) -> &Conditions {
+        self
+    }
+}
+
+/// For a kind whose status is its conditions alone.
+pub(crate) async fn judge<K: Kind>(
+    hub: &Hub,
+    cache: &Cache<K>,
+    object: &K,
+    old: Option<&Conditions>,
+    verdict: &Verdict,
+) -> kube::Result<()> {
+    let mut new = old.cloned().unwrap_or_default();
+    new.judge(object.meta().generation, verdict, Timestamp::now());
+    write(hub, cache, object, old, &new).await
+}
 
 /// Writes a status if it has changed, and a warning if the object has newly stalled.
 pub(crate) async fn write<K: Kind, S: Status>(

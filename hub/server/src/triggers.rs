@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use atoll_api::{
-    Application, Cluster, DELIVER_LABEL, Delivery, JoinToken, PlacementPolicy, Plan, READY, RECONCILING, Revision,
-    Source,
+    Application, Approval, Cluster, DELIVER_LABEL, Delivery, Hold, JoinToken, PlacementPolicy, Plan, READY,
+    RECONCILING, Revision, Source, Tenant,
 };
 use atoll_gateway::News;
 use atoll_proto::Shelf;
@@ -32,6 +32,9 @@ pub(crate) fn watch(hub: &Arc<Hub>, tasks: &mut JoinSet<anyhow::Result<()>>) {
     tasks.spawn(fill(hub.clone(), |hub| &hub.revisions, all()));
     tasks.spawn(fill(hub.clone(), |hub| &hub.deliveries, all()));
     tasks.spawn(fill(hub.clone(), |hub| &hub.plans, all()));
+    tasks.spawn(fill(hub.clone(), |hub| &hub.tenants, all()));
+    tasks.spawn(fill(hub.clone(), |hub| &hub.holds, all()));
+    tasks.spawn(fill(hub.clone(), |hub| &hub.approvals, all()));
     tasks.spawn(fill(hub.clone(), |hub| &hub.tokens, all()));
     tasks.spawn(fill(hub.clone(), |hub| &hub.chunks, all().labels(Shelf::LABEL)));
     tasks.spawn(fill(hub.clone(), |hub| &hub.secrets, all().labels(&format!("{DELIVER_LABEL}=true"))));
@@ -47,10 +50,16 @@ fn everything(hub: &Hub) {
     hub.queues.clusters.post(Routine, hub.clusters.keys());
     hub.queues.deliveries.post(Routine, hub.deliveries.keys());
     hub.queues.tokens.post(Routine, hub.tokens.keys());
+    hub.queues.tenants.post(Routine, hub.tenants.keys());
+    hub.queues.holds.post(Routine, hub.holds.keys());
+    hub.queues.approvals.post(Routine, hub.approvals.keys());
     hub.queues.plans.post(Routine, hub.plans.keys());
 }
 
 pub(crate) fn news(hub: &Hub, news: News<'_>) {
+    if let News::Application(app) | News::Confirmed(app) = news {
+        hub.queues.renderings.post(Routine, Some(app.into()).filter(|app| hub.renderings.is_taking_turns(app)));
+    }
     match news {
         News::Cluster(name) => hub.queues.clusters.post(Routine, [Key::global(name.as_str())]),
         // Otherwise a fleet that reconnects would keep every application in a pass until the last agent was back. A status
@@ -82,7 +91,14 @@ pub(crate) fn application(hub: &Hub, edit: Edit<'_, Application>) {
         |app: &Application| (app.metadata.generation, app.annotations().get(Application::REFRESH_ANNOTATION).cloned());
     let is_edit = edit.old.zip(edit.new).is_none_or(|(old, new)| asks(old) != asks(new));
     // Its Deliveries may have been restored before it.
-    hub.queues.renderings.post(Routine, edit.old.is_none().then(|| edit.key.clone()));
+    hub.queues
+        .renderings
+        .post(Routine, Some(edit.key.clone()).filter(|app| edit.old.is_none() || hub.renderings.is_taking_turns(app)));
+    if hub.applications.loaded().is_ok() && edit.old.is_none() != edit.new.is_none() {
+        let everyone = edit.key.sibling("");
+        hub.queues.holds.post(Routine, hub.holds.starting_with(&everyone).into_iter().map(|(key, _)| key));
+        hub.queues.approvals.post(Routine, hub.approvals.starting_with(&everyone).into_iter().map(|(key, _)| key));
+    }
     hub.queues.applications.post(if is_edit { Urgent } else { Routine }, [edit.key.clone()]);
     let dependencies = |app: Option<&Application>| app.map(|app| app.spec.depends_on.clone()).unwrap_or_default();
     // That may have closed or opened a cycle. The first list is followed by a look at everything.
@@ -116,6 +132,7 @@ pub(crate) fn cluster(hub: &Hub, edit: Edit<'_, Cluster>) {
     let places_alike = |old: &Cluster, new: &Cluster| {
         old.spec == new.spec
             && old.labels() == new.labels()
+            && old.is_held() == new.is_held()
             && version(old) == version(new)
             && Presence::of(old) == Presence::of(new)
     };
@@ -123,6 +140,37 @@ pub(crate) fn cluster(hub: &Hub, edit: Edit<'_, Cluster>) {
     if hub.clusters.loaded().is_ok() && edit.old.zip(edit.new).is_none_or(|(old, new)| !places_alike(old, new)) {
         hub.ripples.note(edit.key, edit.old);
     }
+}
+
+pub(crate) fn tenant(hub: &Hub, edit: Edit<'_, Tenant>) {
+    // One that is mended or deleted may have shared a namespace with another.
+    hub.queues.tenants.post(Urgent, hub.tenants.keys());
+    match edit.old.zip(edit.new) {
+        Some((old, new)) if old.spec == new.spec => {}
+        _ if edit.old.is_none() && edit.new.is_none() => hub.queues.applications.post(Routine, hub.applications.keys()),
+        _ => {
+            let namespaces = edit.old.iter().chain(&edit.new).flat_map(|tenant| &tenant.spec.namespaces);
+            namespaces.for_each(|namespace| applications_in(hub, namespace, |_| true));
+        }
+    }
+}
+
+pub(crate) fn hold(hub: &Hub, edit: Edit<'_, Hold>) {
+    hub.queues.holds.post(Urgent, [edit.key.clone()]);
+    hub.queues
+        .renderings
+        .post(Urgent, edit.old.iter().chain(&edit.new).map(|hold| edit.key.sibling(&hold.spec.application)));
+    match edit.old.zip(edit.new) {
+        Some((old, new)) if old.spec == new.spec => {}
+        // One that does not decode could be any application's.
+        _ => applications_in(hub, &edit.key.namespace, |_| true),
+    }
+}
+
+pub(crate) fn approval(hub: &Hub, edit: Edit<'_, Approval>) {
+    hub.queues.approvals.post(Urgent, [edit.key.clone()]);
+    let open = edit.new.filter(|approval| crate::approval::is_open(approval));
+    hub.queues.applications.post(Urgent, open.map(|approval| edit.key.sibling(&approval.spec.subject.name)));
 }
 
 pub(crate) fn plan(hub: &Hub, edit: Edit<'_, Plan>) {
@@ -136,6 +184,8 @@ pub(crate) fn revision(hub: &Hub, edit: Edit<'_, Revision>) {
 pub(crate) fn delivery(hub: &Hub, edit: Edit<'_, Delivery>) {
     if edit.old.map(|old| &old.spec) != edit.new.map(|new| &new.spec) {
         hub.fleet.follow(edit.old, edit.new);
+        let holds = edit.new.iter().flat_map(|new| &new.spec.journal).flat_map(|journal| &journal.holds);
+        hub.queues.holds.post(Urgent, holds.map(|name| edit.key.sibling(name)));
         let mut contents = edit.old.iter().chain(&edit.new).flat_map(|delivery| &delivery.spec.revisions);
         hub.queues.renderings.post(Urgent, contents.any(|content| content.varies).then(|| numbered_after(edit.key)));
     }

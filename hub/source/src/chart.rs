@@ -54,8 +54,9 @@ async fn fetch_dependencies(scratch: &Scratch<'_>, folder: &Path, tree: &Tree) -
         for (key, text) in tree.texts(&file)? {
             if let Some(path) = text.trim().strip_prefix("file://") {
                 tree.join(folder, path).with_context(|| tree.name(&file))?;
-            } else if key == "repository" && text.starts_with("http") {
-                repositories.insert(text);
+            } else if (key.eq_ignore_ascii_case("repository") || !key.is_ascii()) && text.contains("://") {
+                tree.may_fetch(&format!("{}/", text.trim_end_matches('/')), &file)?;
+                repositories.extend(text.starts_with("http").then_some(text));
             }
         }
     }

@@ -1,8 +1,9 @@
 //! What a file or a folder holds: a chart, a kustomization or manifests.
 
-use std::path::Path;
+use std::{path::Path, sync::Arc};
 
 use anyhow::Context;
+use atoll_api::Tenant;
 use atoll_render::{Chart, Reading};
 
 use crate::{
@@ -28,10 +29,14 @@ pub async fn read_local(programs: &Programs, path: &Path) -> anyhow::Result<Cont
 }
 
 /// For what has been fetched into the scratch folder's `tree`.
-pub(crate) async fn read_fetched(scratch: &Scratch<'_>, path: Option<&str>) -> anyhow::Result<Content> {
+pub(crate) async fn read_fetched(
+    scratch: &Scratch<'_>,
+    path: Option<&str>,
+    tenant: Option<Arc<Tenant>>,
+) -> anyhow::Result<Content> {
     let (root, path) = (scratch.path("tree"), path.unwrap_or_default().to_owned());
     let (tree, start) = blocking(move || {
-        let (tree, start) = Tree::seal(root, &path)?;
+        let (tree, start) = Tree::seal(root, &path, tenant)?;
         kustomize::confine(&tree, &start).map(|()| (tree, start))
     })
     .await?;

@@ -23,6 +23,9 @@ const REFUSAL_LASTS: Duration = Duration::from_secs(60);
 
 /// Where Helm's results last. A chart may generate a password, so it must never be run twice for one cluster's sake.
 pub trait Store: Sync {
+    /// Whether what it is given reaches clusters. If not, no other store may come by that.
+    const LASTS: bool = true;
+
     /// The requests that it has results for, of this one and those that differ from it only in capabilities. The latest is first.
     fn family(&self, key: &ChartKey) -> Vec<ChartKey>;
 
@@ -100,7 +103,7 @@ impl Driver {
         Ok(answers)
     }
 
-    async fn objects(&self, request: &ChartRequest<'_>, store: &impl Store) -> anyhow::Result<Answer> {
+    async fn objects<S: Store>(&self, request: &ChartRequest<'_>, store: &S) -> anyhow::Result<Answer> {
         let key = &request.key;
         let _turn = self.turns[atoll_api::stable_hash(&[key.family()]) as usize % self.turns.len()].lock().await;
         let recent = self.recent.get(key).filter(|(answer, at)| answer.is_ok() || at.elapsed() < REFUSAL_LASTS);
@@ -109,7 +112,9 @@ impl Driver {
             None => {
                 let answer = self.load_or_run(request, store).await?.map(Arc::from);
                 // Remembered before it is stored, since a write that fails may yet have landed.
-                self.recent.insert(key.clone(), (answer.clone(), Instant::now()));
+                if S::LASTS || answer.is_err() {
+                    self.recent.insert(key.clone(), (answer.clone(), Instant::now()));
+                }
                 answer
             }
         };

@@ -37,10 +37,26 @@ pub(crate) fn confine(tree: &Tree, start: &Path) -> anyhow::Result<()> {
     let (mut seen, mut waiting) = (BTreeSet::new(), vec![start.to_owned()]);
     while let Some(folder) = waiting.pop() {
         let Some(file) = file_in(&folder).filter(|_| seen.insert(folder.clone())) else { continue };
-        for (_, text) in tree.texts(&file)?.into_iter().filter(|(_, text)| !text.starts_with('/')) {
+        for (key, text) in tree.texts(&file)?.into_iter().filter(|(_, text)| !text.starts_with('/')) {
+            if let Some(address) = remote(&key, &text) {
+                tree.may_fetch(address, &file)?;
+            }
             let reached = tree.join(&folder, &text).with_context(|| tree.name(&file))?;
             waiting.extend(reached.canonicalize().ok().filter(|reached| reached.is_dir()));
         }
     }
     Ok(())
+}
+
+/// The address in a text, if kustomize would fetch what it names.
+fn remote<'a>(key: &str, text: &'a str) -> Option<&'a str> {
+    const LOADED: &str = "resources bases components crds generators transformers validators configurations path files \
+        env envs patchesstrategicmerge";
+    // Go folds some letters from outside ASCII into those within.
+    let is_loaded = !key.is_ascii() || LOADED.split(' ').any(|loaded| loaded.eq_ignore_ascii_case(key));
+    let named = text.split_once('=').filter(|_| key.eq_ignore_ascii_case("files")).map_or(text, |(_, file)| file);
+    let (address, lower) = (named.trim_start_matches("git::"), named.to_ascii_lowercase());
+    let is_short =
+        lower.starts_with("git::") || lower.starts_with("github.com") || lower.split('/').next()?.contains('@');
+    (is_loaded && !text.contains('\n') && (lower.contains("://") || is_short)).then_some(address)
 }

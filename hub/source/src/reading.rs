@@ -1,9 +1,9 @@
 //! All of an Application's sources, joined into a recipe.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::{Context, anyhow};
-use atoll_api::{Application, Helm, Provenance, Source};
+use atoll_api::{Application, Helm, Provenance, Source, Tenant};
 use atoll_render::{Chart, InputError, Manifest, NO_OBJECTS, Object, Recipe, Release};
 use atoll_service::{clip, describe};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
@@ -19,6 +19,8 @@ use crate::{
 pub struct Inputs {
     pub secrets: BTreeMap<String, Secret>,
     pub config_maps: BTreeMap<String, ConfigMap>,
+    /// It says which remote bases and dependencies may be fetched. With none, any may.
+    pub tenant: Option<Arc<Tenant>>,
 }
 
 pub struct Read {
@@ -221,7 +223,7 @@ async fn fetch(programs: &Programs, index: usize, source: &Source, inputs: &Inpu
             return Err(SourceError::Invalid(about(index, source, &error)));
         }
     };
-    let content = content::read_fetched(&scratch, path.as_deref()).await;
+    let content = content::read_fetched(&scratch, path.as_deref(), inputs.tenant.clone()).await;
     let content =
         content.map_err(|error| SourceError::Invalid(about_content(index, source, &mark, &scratch, &error)))?;
     Ok(Fetched { content, provenance: Some(provenance), mark })

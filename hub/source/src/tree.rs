@@ -3,26 +3,31 @@
 use std::{
     fs,
     path::{Component, Path, PathBuf},
+    sync::Arc,
 };
 
 use anyhow::{Context, bail, ensure};
+use atoll_api::Tenant;
 use atoll_service::sample;
 use serde_json::Value;
 use walkdir::WalkDir;
 
 #[derive(Clone)]
-pub(crate) struct Tree(PathBuf);
+pub(crate) struct Tree {
+    root: PathBuf,
+    tenant: Option<Arc<Tenant>>,
+}
 
 impl Tree {
     /// Takes a folder with no link in its own path, and gives the place in it that a source's `path` names.
     ///
     /// A link that leads out is an error below that place. Elsewhere it is deleted, so that nothing can reach it.
-    pub(crate) fn seal(root: PathBuf, path: &str) -> anyhow::Result<(Self, PathBuf)> {
-        let tree = Self(root);
-        let named = tree.join(&tree.0, path.trim_start_matches('/'))?;
-        let start = named.canonicalize().ok().filter(|start| start.starts_with(&tree.0));
-        let links = WalkDir::new(&tree.0).sort_by_file_name().into_iter().collect::<Result<Vec<_>, _>>()?;
-        let is_stray = |link: &Path| !link.canonicalize().is_ok_and(|target| target.starts_with(&tree.0));
+    pub(crate) fn seal(root: PathBuf, path: &str, tenant: Option<Arc<Tenant>>) -> anyhow::Result<(Self, PathBuf)> {
+        let tree = Self { root, tenant };
+        let named = tree.join(&tree.root, path.trim_start_matches('/'))?;
+        let start = named.canonicalize().ok().filter(|start| start.starts_with(&tree.root));
+        let links = WalkDir::new(&tree.root).sort_by_file_name().into_iter().collect::<Result<Vec<_>, _>>()?;
+        let is_stray = |link: &Path| !link.canonicalize().is_ok_and(|target| target.starts_with(&tree.root));
         let strays: Vec<_> = links.iter().filter(|entry| entry.path_is_symlink() && is_stray(entry.path())).collect();
         for link in strays.iter().map(|entry| entry.path()) {
             if named.starts_with(link) || start.as_ref().is_some_and(|start| link.starts_with(start)) {
@@ -31,7 +36,7 @@ impl Tree {
             fs::remove_file(link)?;
         }
         let start = start.with_context(|| {
-            let near = named.ancestors().find(|folder| folder.is_dir()).unwrap_or(&tree.0);
+            let near = named.ancestors().find(|folder| folder.is_dir()).unwrap_or(&tree.root);
             let entries = links.iter().map(|entry| entry.path()).filter(|entry| entry.parent() == Some(near));
             format!("there is no {path:?}; there is {}", sample(entries.map(|entry| tree.name(entry)), ", "))
         })?;
@@ -39,7 +44,7 @@ impl Tree {
     }
 
     pub(crate) fn root(&self) -> &Path {
-        &self.0
+        &self.root
     }
 
     /// Follows a path from a folder by its text alone, as the programs do before they look at the disk.
@@ -51,13 +56,19 @@ impl Tree {
                 Component::CurDir => {}
                 part => reached.push(part),
             }
-            ensure!(reached.starts_with(&self.0), "the path {path:?} leads outside the source");
+            ensure!(reached.starts_with(&self.root), "the path {path:?} leads outside the source");
         }
         Ok(reached)
     }
 
+    /// Refuses an address, in one of its files, that the Tenant may not use.
+    pub(crate) fn may_fetch(&self, address: &str, file: &Path) -> anyhow::Result<()> {
+        let allowed = self.tenant.as_ref().map_or(Ok(()), |tenant| tenant.may_read(address));
+        allowed.map_err(anyhow::Error::msg).with_context(|| self.name(file))
+    }
+
     pub(crate) fn name(&self, path: &Path) -> String {
-        path.strip_prefix(&self.0).unwrap_or(path).display().to_string()
+        path.strip_prefix(&self.root).unwrap_or(path).display().to_string()
     }
 
     /// Every text in a YAML file, with its key. Go matches keys loosely, so a check on paths takes no key on trust.

@@ -52,12 +52,13 @@ impl Applier {
             return live;
         }
         let patch = json!({"metadata": {"resourceVersion": live.resource_version(), "managedFields": others}});
-        let forgetting = async { self.client.request(request.kind.request(request.id, Verb::Merge(patch))?).await };
+        let forgetting =
+            async { self.client.request(request.kind.request(request.owner, request.id, Verb::Merge(patch))?).await };
         // The apply has landed all the same, and the next one tries this again.
         self.write("adopt", forgetting).await.unwrap_or(live)
     }
 
-    /// Makes the object the heir's, with all the fields of some managers.
+    /// Makes the object the heir's, with all the fields of some managers. It is written as the heir's `tenancy`.
     pub(crate) async fn bequeath(
         &self,
         kind: &Kind,
@@ -79,7 +80,7 @@ impl Applier {
             ..first
         }));
         let metadata = json!({"resourceVersion": live.resource_version(), "managedFields": entries, "annotations": {OWNER_ANNOTATION: heir.name}});
-        let request = kind.request(id, Verb::Merge(json!({"metadata": metadata})))?;
+        let request = kind.request(heir, id, Verb::Merge(json!({"metadata": metadata})))?;
         self.write("adopt", self.client.request(request)).await
     }
 }

@@ -1,18 +1,13 @@
 //! One server-side apply, and what its refusal means.
 
-use atoll_service::{describe, tolerate};
-use k8s_openapi::api::core::v1::Namespace;
-use kube::{
-    Api,
-    api::{DynamicObject, ObjectMeta, PostParams},
-    core::Status,
-};
-
+use atoll_service::describe;
+use kube::{api::DynamicObject, core::Status};
 use serde_json::Value;
 
 use crate::{
     Applier, Conduct, Health, Manifest, ObjectId,
     discovery::{Kind, Verb, is_unserved},
+    hold,
     owner::{KEEPER, MANAGER_PREFIX, Owner},
 };
 
@@ -50,6 +45,8 @@ pub(crate) enum Refusal {
     Immutable(String),
     #[error("it is being replaced")]
     BeingReplaced,
+    #[error("it is left as it is: {}", hold::WORDS)]
+    Held,
     #[error("{}", describe(.0))]
     Api(#[from] kube::Error),
 }
@@ -86,6 +83,8 @@ impl Applier {
             other => other,
         };
         let mode = match &mut live {
+            // No watch tells of one that lacks the label.
+            Some(live) if hold::is_on(&live.metadata) => return Err(Refusal::Held),
             Some(live) => self.gain(request, live).await.map_err(raced)?,
             None if known_mine => Mode::Force,
             None => Mode::Create,
@@ -107,22 +106,10 @@ impl Applier {
         }
     }
 
-    /// Makes a namespace that nobody declared. It gets no owner, so nothing ever prunes it.
-    pub(crate) async fn ensure_namespace(&self, name: &str) -> kube::Result<()> {
-        let namespaces = Api::<Namespace>::all(self.client.clone());
-        if namespaces.get_metadata_opt(name).await?.is_none() {
-            let metadata = ObjectMeta { name: Some(name.to_owned()), ..ObjectMeta::default() };
-            let namespace = Namespace { metadata, ..Namespace::default() };
-            let created = self.write("create", namespaces.create(&PostParams::default(), &namespace)).await;
-            tolerate(created, Status::is_already_exists)?;
-        }
-        Ok(())
-    }
-
     async fn send(&self, request: &Request<'_>, body: &Value, mode: Mode) -> kube::Result<DynamicObject> {
         let Request { owner, kind, id, .. } = request;
         let verb = Verb::Apply { manager: &owner.manager, force: mode == Mode::Force, dry_run: false, body };
-        self.write("apply", self.client.request(kind.request(id, verb)?)).await
+        self.write("apply", self.client.request(kind.request(owner, id, verb)?)).await
     }
 }
 
@@ -150,7 +137,9 @@ impl Refusal {
     pub(crate) fn health(&self, id: &ObjectId) -> Health {
         let error = match self {
             Self::Api(error) => error,
-            Self::BeingReplaced | Self::Raced | Self::Unanswered(_) => return Health::Progressing(self.to_string()),
+            Self::BeingReplaced | Self::Held | Self::Raced | Self::Unanswered(_) => {
+                return Health::Progressing(self.to_string());
+            }
             _ => return Health::Failed(self.to_string()),
         };
         let kube::Error::Api(status) = error else { return Health::Progressing(self.to_string()) };
@@ -163,6 +152,9 @@ impl Refusal {
             return Health::Failed(
                 "a field is unknown or has the wrong type; the values of `data` must be base64 text".to_owned(),
             );
+        }
+        if crate::tenancy::is_refusal(status) {
+            return Health::Failed(self.to_string());
         }
         match status.message.split_once("): ").filter(|_| misfit) {
             Some((_, field)) => Health::Failed(field.to_owned()),

@@ -15,7 +15,10 @@ use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
-use crate::{ObjectId, owner::KEEPER};
+use crate::{
+    Manifest, ObjectId,
+    owner::{KEEPER, Owner},
+};
 
 /// RBAC names may hold nearly any character, `?` and `#` too.
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
@@ -39,7 +42,7 @@ impl Discovery {
     }
 
     /// Only finds are remembered. For any other kind the cluster is asked again, since it may have gained it.
-    async fn resolve(&self, api_version: &str, kind: &str) -> kube::Result<Option<Arc<Kind>>> {
+    pub(crate) async fn resolve(&self, api_version: &str, kind: &str) -> kube::Result<Option<Arc<Kind>>> {
         match self.remembered(api_version, kind) {
             Some(found) => Ok(Some(found)),
             None => self.refresh(api_version).await.map(|()| self.remembered(api_version, kind)),
@@ -108,8 +111,17 @@ impl Discovery {
 }
 
 impl Kind {
-    /// A request for one object. kube's own builder cannot escape a name.
-    pub(crate) fn request(&self, id: &ObjectId, verb: Verb<'_>) -> kube::Result<http::Request<Vec<u8>>> {
+    pub(crate) fn locate(&self, manifest: &Manifest, default_namespace: &str) -> ObjectId {
+        ObjectId {
+            group: self.resource.group.clone(),
+            kind: manifest.kind.clone(),
+            namespace: self.namespaced.then(|| manifest.namespace.as_deref().unwrap_or(default_namespace).to_owned()),
+            name: manifest.name.clone(),
+        }
+    }
+
+    /// A request for one object, as the owner's tenant. kube's own builder cannot escape a name.
+    pub(crate) fn request(&self, owner: &Owner, id: &ObjectId, verb: Verb<'_>) -> kube::Result<http::Request<Vec<u8>>> {
         let (method, content_type, query, body) = match verb {
             Verb::Get => (Method::GET, "application/json", String::new(), String::new()),
             Verb::Apply { manager, force, dry_run, body } => {
@@ -128,11 +140,13 @@ impl Kind {
         let collection = DynamicObject::url_path(&self.resource, id.namespace.as_deref().map(segment).as_deref());
         let name = if method == Method::POST { String::new() } else { format!("/{}", segment(&id.name)) };
         let request = http::Request::builder().method(method).uri(format!("{collection}{name}{query}"));
+        let request =
+            owner.tenancy.iter().fold(request, |request, tenancy| request.header("Impersonate-User", tenancy.user()));
         request.header(CONTENT_TYPE, content_type).body(body.into_bytes()).map_err(kube::Error::HttpError)
     }
 
-    pub(crate) async fn get(&self, client: &Client, id: &ObjectId) -> kube::Result<DynamicObject> {
-        client.request(self.request(id, Verb::Get)?).await
+    pub(crate) async fn get(&self, client: &Client, owner: &Owner, id: &ObjectId) -> kube::Result<DynamicObject> {
+        client.request(self.request(owner, id, Verb::Get)?).await
     }
 }
 

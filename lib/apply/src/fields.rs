@@ -1,4 +1,4 @@
-//! Fields as JSON pointers: who owns which, and where two objects differ. No value ever leaves here, as it may be secret.
+//! Fields as JSON pointers: who owns which, and where two objects differ.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 use serde_json::Value;
@@ -44,6 +44,13 @@ pub(crate) fn is_within(field: &str, outer: &str) -> bool {
 pub(crate) fn differences(old: &Value, new: &Value) -> Vec<String> {
     let mut found = Vec::new();
     compare(old, new, String::new(), &mut |path, _, _| found.push(path));
+    found
+}
+
+/// The same, with both values. Those may be secret.
+pub(crate) fn changes(old: &Value, new: &Value) -> Vec<(String, Value, Value)> {
+    let mut found = Vec::new();
+    compare(old, new, String::new(), &mut |path, old, new| found.push((path, old.clone(), new.clone())));
     found
 }
 

@@ -16,8 +16,11 @@ use crate::{
 };
 
 impl Applier {
-    pub(crate) async fn live(&self, Request { kind, id, .. }: &Request<'_>) -> kube::Result<Option<DynamicObject>> {
-        tolerate(kind.get(&self.client, id).await, is_absent)
+    pub(crate) async fn live(
+        &self,
+        Request { owner, kind, id, .. }: &Request<'_>,
+    ) -> kube::Result<Option<DynamicObject>> {
+        tolerate(kind.get(&self.client, owner, id).await, is_absent)
     }
 
     /// The fields that an apply would change, Atoll's own marks aside.
@@ -56,19 +59,19 @@ impl Applier {
         Some(format!("the field manager {} keeps changing {}", cause.message.split('"').nth(1)?, cause.field))
     }
 
-    async fn rehearse(
+    pub(crate) async fn rehearse(
         &self,
         Request { owner, kind, id, .. }: &Request<'_>,
         body: &Value,
         force: bool,
     ) -> kube::Result<DynamicObject> {
         self.client
-            .request(kind.request(id, Verb::Apply { manager: &owner.manager, force, dry_run: true, body })?)
+            .request(kind.request(owner, id, Verb::Apply { manager: &owner.manager, force, dry_run: true, body })?)
             .await
     }
 }
 
-fn comparable(mut object: Value) -> Value {
+pub(crate) fn comparable(mut object: Value) -> Value {
     let metadata = object["metadata"].take();
     object["metadata"] = ["labels", "annotations", "finalizers", "ownerReferences"]
         .into_iter()
@@ -89,7 +92,7 @@ fn comparable(mut object: Value) -> Value {
 }
 
 /// What `kubectl apply`, Helm or a former application declared, and the manifest does not. Adopting takes those fields over, and so removes them.
-fn left_over(request: &Request<'_>, after: &DynamicObject, body: &Value) -> Vec<String> {
+pub(crate) fn left_over(request: &Request<'_>, after: &DynamicObject, body: &Value) -> Vec<String> {
     if request.id.is("", "Namespace") {
         return Vec::new();
     }

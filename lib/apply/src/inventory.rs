@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ObjectId, job::Run, release::Histories};
+use crate::{ObjectId, Tenancy, job::Run, release::Histories, tenancy::Binding};
 
 const MAX_KEPT: usize = 20;
 
@@ -38,11 +38,17 @@ pub struct Inventory {
     /// How far each chart has come, which tells an install from an upgrade.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) releases: Histories,
+    /// As whom the objects were last applied, and so are pruned.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) tenancy: Option<Tenancy>,
+    /// Every binding that may have been made for it.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) bindings: BTreeSet<Binding>,
 }
 
 impl Inventory {
     pub fn is_empty(&self) -> bool {
-        self.objects.is_empty()
+        self.objects.is_empty() && self.bindings.is_empty()
     }
 
     /// Each as `OBJECT (REASON)`.

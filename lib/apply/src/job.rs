@@ -70,6 +70,10 @@ impl Starts {
 }
 
 impl Run {
+    pub(crate) fn is_of(&self, spec: &str) -> bool {
+        self.spec == spec
+    }
+
     /// The UID of the Job, while it is there. Only that very object may be applied to: any other would be a second run.
     pub(crate) fn live_uid(&self, id: &ObjectId, watch: &Watch) -> Option<String> {
         watch.get(id).map(|seen| seen.uid).filter(|live| self.uid.as_ref().is_none_or(|own| own == live))

@@ -10,6 +10,7 @@ mod conduct;
 mod discovery;
 mod fields;
 mod health;
+mod hold;
 mod inspect;
 mod inventory;
 mod job;
@@ -20,12 +21,14 @@ mod object;
 mod owner;
 mod peers;
 mod pods;
+mod preview;
 mod prune;
 mod recover;
 mod release;
 mod repairs;
 mod replace;
 mod survey;
+mod tenancy;
 mod wanted;
 mod yielding;
 
@@ -39,7 +42,9 @@ use kube::Client;
 pub use managed::Managed;
 pub use manifest::Manifest;
 use object::ObjectId;
+pub use preview::{Change, Proposal};
 pub use prune::Disposal;
+pub use tenancy::Tenancy;
 use tokio::sync::Semaphore;
 
 /// How many writes may be under way at once, over all owners.
@@ -53,6 +58,7 @@ pub struct Applier {
     discovery: discovery::Discovery,
     watches: live::Watches,
     peers: Arc<peers::Peers>,
+    holds: Arc<hold::Holds>,
     writes: Semaphore,
     /// The namespace that the caller itself runs in, which is never pruned.
     home: String,
@@ -60,11 +66,12 @@ pub struct Applier {
 
 impl Applier {
     pub fn new(client: Client, home: &str) -> Arc<Self> {
-        let peers = Arc::<peers::Peers>::default();
+        let (peers, holds) = (Arc::<peers::Peers>::default(), Arc::<hold::Holds>::default());
         Arc::new(Self {
             discovery: discovery::Discovery::new(client.clone()),
-            watches: live::Watches::new(client.clone(), peers.clone()),
+            watches: live::Watches::new(client.clone(), peers.clone(), holds.clone()),
             peers,
+            holds,
             writes: Semaphore::new(CONCURRENCY),
             home: home.to_owned(),
             client,
@@ -75,6 +82,7 @@ impl Applier {
     pub fn expect(&self, owner: &str, inventory: &Inventory) {
         self.peers.update(owner, |peer| {
             peer.depends_on.clone_from(&inventory.depends_on);
+            peer.tenancy.clone_from(&inventory.tenancy);
             peer.wishes.extend(inventory.objects.iter().filter(|_| !inventory.observe_only).cloned());
         });
     }

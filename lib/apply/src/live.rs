@@ -23,6 +23,7 @@ use crate::{
     Conduct, Health, ObjectId,
     discovery::Kind,
     fields, health,
+    hold::{self, Holds},
     job::Outcome,
     owner::{MANAGED_LABEL, applied_fields, true_owner},
     peers::Peers,
@@ -48,6 +49,8 @@ pub(crate) struct Seen {
     pub(crate) suspects: Option<String>,
     /// The first fields that a person has set and that no application owns.
     pub(crate) additions: Vec<String>,
+    /// It has the annotation that freezes it.
+    is_held: bool,
     /// Of a Job that has ended.
     outcome: Option<Outcome>,
     managers: Vec<String>,
@@ -61,6 +64,8 @@ pub(crate) struct Watches {
     peers: Arc<Peers>,
     kinds: Mutex<HashMap<(String, String), Weak<Watch>>>,
     wakers: Wakers,
+    holds: Arc<Holds>,
+    _following_holds: AbortOnDropHandle<()>,
 }
 
 /// Runs for as long as an object of its kind is wanted.
@@ -68,6 +73,7 @@ pub(crate) struct Watch {
     pub(crate) kind: Arc<Kind>,
     view: Arc<View>,
     peers: Arc<Peers>,
+    holds: Arc<Holds>,
     _task: AbortOnDropHandle<()>,
 }
 
@@ -89,8 +95,14 @@ struct State {
 }
 
 impl Watches {
-    pub(crate) fn new(client: Client, peers: Arc<Peers>) -> Self {
-        Self { client, peers, kinds: Mutex::default(), wakers: Wakers::default() }
+    pub(crate) fn new(client: Client, peers: Arc<Peers>, holds: Arc<Holds>) -> Self {
+        let wakers = Wakers::default();
+        let following = holds.clone().follow(client.clone(), {
+            let wakers = wakers.clone();
+            move || wake_all(&wakers)
+        });
+        let _following_holds = AbortOnDropHandle::new(tokio::spawn(following));
+        Self { client, peers, kinds: Mutex::default(), wakers, holds, _following_holds }
     }
 
     /// Rings whenever something changes about an object that the field manager has applied.
@@ -132,6 +144,7 @@ impl Watches {
                 kind: kind.clone(),
                 view,
                 peers: self.peers.clone(),
+                holds: self.holds.clone(),
                 _task: AbortOnDropHandle::new(task),
             });
             *slot = Arc::downgrade(&watch);
@@ -154,6 +167,12 @@ impl Watch {
         let state = self.view.state.lock();
         let live = state.objects.get(&(id.namespace.clone(), id.name.clone())).filter(|(_, seen)| seen.uid == uid);
         live.and_then(|(_, seen)| seen.outcome.clone()).or_else(|| Some(state.ends.get(uid)?.1.clone()))
+    }
+
+    pub(crate) fn is_held(&self, id: &ObjectId) -> bool {
+        let key = (id.namespace.clone(), id.name.clone());
+        let is_annotated = self.view.state.lock().objects.get(&key).is_some_and(|(_, seen)| seen.is_held);
+        self.holds.has(id, is_annotated)
     }
 
     pub(crate) fn is_current(&self) -> bool {
@@ -192,7 +211,7 @@ impl View {
                 state.watched = objects.iter().map(|(_, mark, _)| *mark).max().unwrap_or_default();
                 state.objects = objects.into_iter().map(|(key, mark, seen)| (key, (mark, seen))).collect();
                 state.failure = None;
-                self.wake_all();
+                wake_all(&self.wakers);
             }
             Change::Applied((key, mark, seen)) => {
                 state.watched = mark;
@@ -212,13 +231,13 @@ impl View {
                 if state.objects.get(&key).is_some_and(|(known, _)| mark >= *known) {
                     state.objects.remove(&key);
                     // Another owner may have been waiting for it.
-                    self.wake_all();
+                    wake_all(&self.wakers);
                 }
             }
             Change::Failed(why) => {
                 let since = state.failure.take().map_or_else(Instant::now, |(since, _)| since);
                 state.failure = Some((since, why));
-                self.wake_all();
+                wake_all(&self.wakers);
             }
         }
         self.tried.set(()).ok();
@@ -228,10 +247,10 @@ impl View {
         let wakers = self.wakers.lock();
         seen.managers.iter().filter_map(|manager| wakers.get(manager)?.upgrade()).for_each(|waker| waker.notify_one());
     }
+}
 
-    fn wake_all(&self) {
-        self.wakers.lock().values().filter_map(Weak::upgrade).for_each(|waker| waker.notify_one());
-    }
+fn wake_all(wakers: &Wakers) {
+    wakers.lock().values().filter_map(Weak::upgrade).for_each(|waker| waker.notify_one());
 }
 
 fn summarise(kind: &Kind, object: &DynamicObject, peers: &Peers) -> (Key, Watermark, Seen) {
@@ -257,6 +276,7 @@ fn summarise(kind: &Kind, object: &DynamicObject, peers: &Peers) -> (Key, Waterm
     let seen = Seen {
         uid: metadata.uid.clone().unwrap_or_default(),
         owner: owner.map(str::to_owned),
+        is_held: hold::is_on(metadata),
         additions: additions(&conduct, &id, object),
         fingerprint: hasher.finish(),
         suspects: (health != Health::Ready && (is_job || group == "apps")).then(|| pod_selector(object)).flatten(),

@@ -6,6 +6,8 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, ObjectMeta};
 use ring::digest::{SHA256, digest};
 
+use crate::Tenancy;
+
 /// On every managed object, so that watches can leave the rest of the cluster out.
 pub(crate) const MANAGED_LABEL: &str = "atoll.dev/managed";
 pub(crate) const OWNER_ANNOTATION: &str = "atoll.dev/owner";
@@ -22,6 +24,8 @@ const MAX_MANAGER_BYTES: usize = 128;
 pub(crate) struct Owner {
     pub(crate) name: String,
     pub(crate) manager: String,
+    /// As whom it acts. With none, it has the applier's own rights.
+    pub(crate) tenancy: Option<Tenancy>,
 }
 
 /// Whose a live object is, as one owner sees it.
@@ -38,7 +42,7 @@ impl Owner {
         if manager.len() > MAX_MANAGER_BYTES {
             manager = format!("{MANAGER_PREFIX}{}", hex::encode(digest(&SHA256, name.as_bytes())));
         }
-        Self { name: name.to_owned(), manager }
+        Self { name: name.to_owned(), manager, tenancy: None }
     }
 
     pub(crate) fn claim(&self, object: &ObjectMeta) -> Claim {

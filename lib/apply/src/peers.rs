@@ -8,7 +8,7 @@ use std::{
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use crate::{Conduct, ObjectId};
+use crate::{Conduct, ObjectId, Tenancy, owner::Owner};
 
 #[derive(Default)]
 pub(crate) struct Peers(Mutex<BTreeMap<String, Peer>>);
@@ -19,6 +19,7 @@ pub(crate) struct Peer {
     pub(crate) depends_on: Vec<String>,
     /// What it wants, whether or not it has got it.
     pub(crate) wishes: BTreeSet<ObjectId>,
+    pub(crate) tenancy: Option<Tenancy>,
     pub(crate) is_ready: bool,
     pub(crate) waker: Weak<Notify>,
 }
@@ -67,12 +68,15 @@ impl Peers {
         peers.keys().find(|other| depends(other, owner) && !depends(owner, other)).cloned()
     }
 
-    /// Another owner that wants the object.
-    pub(crate) fn heir(&self, id: &ObjectId, owner: &str) -> Option<String> {
+    /// Another owner that wants the object. A confined tenant's wish is no claim on what is another's.
+    pub(crate) fn heir(&self, id: &ObjectId, owner: &Owner) -> Option<String> {
+        let giver = owner.tenancy.as_ref().map(|tenancy| &tenancy.tenant);
+        let may_inherit =
+            |peer: &Peer| peer.tenancy.as_ref().is_none_or(|own| own.cluster_wide || Some(&own.tenant) == giver);
         self.0
             .lock()
             .iter()
-            .find(|(name, peer)| *name != owner && peer.wishes.contains(id))
+            .find(|(name, peer)| **name != owner.name && peer.wishes.contains(id) && may_inherit(peer))
             .map(|(name, _)| name.clone())
     }
 }

@@ -10,8 +10,10 @@ use serde_json::{Value, json};
 use crate::{
     Applier, Health, Inventory, ObjectId,
     discovery::{Kind, Verb, is_absent, is_unserved},
+    hold,
     manifest::PRUNE_ANNOTATION,
     owner::{Claim, KEPT, MANAGED_LABEL, OWNER_ANNOTATION, Owner, applied_fields, manager},
+    tenancy,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,6 +29,8 @@ pub(crate) struct Pruning<'a> {
     pub(crate) disposal: Disposal,
     /// The UIDs of the objects that are still wanted. One stored object can answer to two groups.
     pub(crate) wanted: BTreeSet<String>,
+    /// It is a removal, after which no mended Tenant can reach the cluster.
+    pub(crate) is_last: bool,
 }
 
 enum Fate {
@@ -53,6 +57,16 @@ impl Pruning<'_> {
                             inventory.keep(id, why);
                         }
                         Ok(Fate::Lingers(why)) => problems.push(Health::Progressing(why).of(id)),
+                        // It was never taken, as its tenant may not touch it.
+                        Err(kube::Error::Api(status))
+                            if tenancy::is_refusal(&status) && inventory.unconfirmed.contains(id) =>
+                        {
+                            inventory.remove(id)
+                        }
+                        Err(kube::Error::Api(status)) if self.is_last && tenancy::is_refusal(&status) => {
+                            inventory.remove(id);
+                            inventory.keep(id, tenancy::OUT_OF_REACH.to_owned());
+                        }
                         Err(error) => {
                             problems.push(Health::Progressing(format!("cannot prune it: {}", describe(&error))).of(id))
                         }
@@ -68,7 +82,7 @@ impl Pruning<'_> {
 
     async fn dispose(&self, id: &ObjectId) -> kube::Result<Fate> {
         let Some(kind) = self.applier.discovery.find(id).await? else { return Ok(Fate::Gone) };
-        let live = kind.get(&self.applier.client, id).await;
+        let live = kind.get(&self.applier.client, self.owner, id).await;
         if matches!(&live, Err(kube::Error::Api(status)) if is_unserved(status)) {
             self.applier.discovery.forget(&kind);
         }
@@ -76,10 +90,19 @@ impl Pruning<'_> {
         if self.owner.claim(&live.metadata) != Claim::Mine || live.uid().is_some_and(|uid| self.wanted.contains(&uid)) {
             return Ok(Fate::Gone);
         }
-        let heir = self.applier.peers.heir(id, &self.owner.name).filter(|_| !id.is("", "Namespace"));
+        if self.disposal == Disposal::Delete && self.applier.holds.has(id, hold::is_on(&live.metadata)) {
+            return Ok(Fate::Lingers(format!("its deletion waits: {}", hold::WORDS)));
+        }
+        let heir = self.applier.peers.heir(id, self.owner).filter(|_| !id.is("", "Namespace"));
         if let Some(heir) = heir.filter(|_| live.metadata.deletion_timestamp.is_none()) {
             self.applier
-                .bequeath(&kind, id, &live, &Owner::new(&heir), |entry| manager(entry) == self.owner.manager)
+                .bequeath(
+                    &kind,
+                    id,
+                    &live,
+                    &Owner { tenancy: self.owner.tenancy.clone(), ..Owner::new(&heir) },
+                    |entry| manager(entry) == self.owner.manager,
+                )
                 .await?;
             return Ok(Fate::Kept(format!("handed to {heir}")));
         }
@@ -96,7 +119,7 @@ impl Pruning<'_> {
         })
     }
 
-    fn reason_to_keep(&self, id: &ObjectId, live: &DynamicObject) -> Option<&'static str> {
+    pub(crate) fn reason_to_keep(&self, id: &ObjectId, live: &DynamicObject) -> Option<&'static str> {
         let is_shared = || {
             applied_fields(&live.metadata).any(|(manager, _)| manager != self.owner.manager)
                 || self.applier.watches.shelters_others(id, &self.owner.name)
@@ -120,7 +143,7 @@ impl Pruning<'_> {
     /// Gives the object if it lingers.
     async fn delete(&self, kind: &Kind, id: &ObjectId, live: &DynamicObject) -> kube::Result<Option<DynamicObject>> {
         let options = json!({"propagationPolicy": "Background", "preconditions": {"uid": live.uid()}});
-        let request = kind.request(id, Verb::Delete(options))?;
+        let request = kind.request(self.owner, id, Verb::Delete(options))?;
         let answer = self.applier.write("delete", self.applier.client.request_status::<DynamicObject>(request)).await;
         let object = tolerate(answer, is_absent)?.and_then(|answer| answer.left());
         tracing::info!(owner = self.owner.name, object = %id, "pruned");
@@ -131,7 +154,7 @@ impl Pruning<'_> {
         let labels = json!({MANAGED_LABEL: null, KEPT: "true"});
         let annotations = json!({OWNER_ANNOTATION: null, KEPT: format!("by {}: {why}", self.owner.name)});
         let unmarked = json!({"metadata": {"uid": live.uid(), "labels": labels, "annotations": annotations}});
-        let answer = self.applier.client.request::<Value>(kind.request(id, Verb::Merge(unmarked))?);
+        let answer = self.applier.client.request::<Value>(kind.request(self.owner, id, Verb::Merge(unmarked))?);
         tolerate(self.applier.write("release", answer).await, is_absent).map(drop)
     }
 }

@@ -37,6 +37,7 @@ impl Applier {
                 }
             }
         }
+        inventory.bindings.extend(self.bindings_of(&owner.name).await?);
         Ok(())
     }
 }

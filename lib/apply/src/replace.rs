@@ -18,8 +18,10 @@ use crate::{
 impl Applier {
     pub(crate) async fn is_valid_as_new(&self, request: &Request<'_>) -> bool {
         let Request { owner, kind, id, manifest, .. } = request;
-        let rehearsal =
-            manifest.body(id, Some(owner), None).ok().and_then(|body| kind.request(id, Verb::Rehearse(body)).ok());
+        let rehearsal = manifest
+            .body(id, Some(owner), None)
+            .ok()
+            .and_then(|body| kind.request(owner, id, Verb::Rehearse(body)).ok());
         let Some(rehearsal) = rehearsal else { return false };
         // The name is the last thing that the server checks.
         matches!(self.client.request::<Value>(rehearsal).await, Err(kube::Error::Api(status)) if status.is_already_exists())
@@ -27,17 +29,12 @@ impl Applier {
 
     /// Deletes the object if its manifest allows that, for a later apply to make anew. Either way, it says what stands.
     pub(crate) async fn replace(&self, request: &Request<'_>, refusal: &Status) -> kube::Result<Refusal> {
-        let Request { owner, kind, id, manifest, may_replace, .. } = request;
+        let Request { owner, kind, id, may_replace, .. } = request;
         let stuck = |remedy: &str| Ok(Refusal::Immutable(format!("{}. {remedy}", fields(refusal))));
-        if id.is_precious() && !(manifest.replace && manifest.prune) {
-            return stuck(&format!(
-                "Replacing it would destroy what it holds; for that, set both {REPLACE_ANNOTATION} and {PRUNE_ANNOTATION} to \"true\""
-            ));
+        if let Some(remedy) = bar(request) {
+            return stuck(&remedy);
         }
-        if !manifest.replace {
-            return stuck(&format!("To have it deleted and made anew, annotate it {REPLACE_ANNOTATION}: \"true\""));
-        }
-        let live: DynamicObject = kind.get(&self.client, id).await?;
+        let live: DynamicObject = kind.get(&self.client, owner, id).await?;
         if owner.claim(&live.metadata) != Claim::Mine {
             return stuck("It is not this application's to replace; delete it there");
         }
@@ -53,7 +50,7 @@ impl Applier {
                 _ => "Background",
             };
             let options = json!({"propagationPolicy": propagation, "preconditions": {"uid": live.uid()}});
-            let deleting = self.client.request::<Value>(kind.request(id, Verb::Delete(options))?);
+            let deleting = self.client.request::<Value>(kind.request(owner, id, Verb::Delete(options))?);
             tolerate(self.write("replace", deleting).await, Status::is_not_found)?;
             tracing::info!(owner = owner.name, object = %id, "deleted, to be made anew: {}", fields(refusal));
         }
@@ -61,8 +58,18 @@ impl Applier {
     }
 }
 
+/// What to do about a manifest that does not allow its object to be replaced.
+pub(crate) fn bar(Request { id, manifest, .. }: &Request<'_>) -> Option<String> {
+    if id.is_precious() && !(manifest.replace && manifest.prune) {
+        return Some(format!(
+            "Replacing it would destroy what it holds; for that, set both {REPLACE_ANNOTATION} and {PRUNE_ANNOTATION} to \"true\""
+        ));
+    }
+    (!manifest.replace).then(|| format!("To have it deleted and made anew, annotate it {REPLACE_ANNOTATION}: \"true\""))
+}
+
 /// The fields at fault, without the values that the server quotes: a whole pod template can be one.
-fn fields(refusal: &Status) -> String {
+pub(crate) fn fields(refusal: &Status) -> String {
     let causes = refusal.details.iter().flat_map(|details| &details.causes).take(2).map(|cause| {
         let why = cause.message.lines().next().unwrap_or_default();
         format!("{}: {}", cause.field, clip(why.rsplit(": ").next().unwrap_or(why), 100))

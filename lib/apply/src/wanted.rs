@@ -10,6 +10,7 @@ use crate::{
     Applier, Conduct, Health, Inventory, Manifest, ObjectId,
     apply::{Refusal, Request},
     conduct::Drift,
+    hold,
     job::{Run, Starts},
     live::Watch,
     object::Stage,
@@ -111,7 +112,7 @@ impl Wanted {
         let (soonest, live) = (self.repairs.next_at(), self.live_fingerprint());
         match (&self.retry, &self.survey) {
             (Some(retry), _) if self.target.is_none() => Some(retry.at),
-            _ if self.waits_for.is_some() || self.has_run_and_gone() || self.role.is_dormant => None,
+            _ if self.waits_for.is_some() || self.has_run_and_gone() || self.role.is_dormant || self.is_held() => None,
             (Some(retry), _) if live == self.tried_at => Some(retry.at),
             (None, Some(survey)) if live == self.tried_at => survey.again_at,
             (None, None) if self.is_as_applied() => self.repairs.calm_at(),
@@ -123,6 +124,7 @@ impl Wanted {
         self.has_run_and_gone()
             || (self.role.is_dormant && self.target.is_some())
             || self.is_only_surveyed()
+            || (self.was_applied && self.is_held())
             || (self.target.is_some() && self.fingerprint.is_some() && self.retry.is_none())
     }
 
@@ -239,6 +241,12 @@ impl Wanted {
         if self.role.is_dormant {
             return Health::Ready;
         }
+        if self.is_held() && !self.has_run_and_gone() {
+            return match watch.get(id) {
+                Some(seen) if self.was_applied => seen.health,
+                _ => waiting(&format!("it is left as it is: {}", hold::WORDS)),
+            };
+        }
         let verdict = self
             .run
             .as_ref()
@@ -273,6 +281,9 @@ impl Wanted {
 
     /// How it differs from its manifest and is left so. The words do not name the object.
     pub(crate) fn drift(&self) -> Option<String> {
+        if self.is_held() {
+            return Some(format!("it is not repaired: {}", hold::WORDS));
+        }
         let Target { id, watch } =
             self.target.as_ref().filter(|_| self.conduct.observe_only || self.conduct.drift != Drift::Ignore)?;
         let is_settled = self.is_as_applied() || (self.survey.is_some() && self.live_fingerprint() == self.tried_at);
@@ -295,6 +306,14 @@ impl Wanted {
 
     pub(crate) fn is_only_surveyed(&self) -> bool {
         self.conduct.observe_only || (self.was_applied && self.conduct.drift != Drift::Correct)
+    }
+
+    pub(crate) fn mark_tried(&mut self) {
+        self.tried_at = self.live_fingerprint();
+    }
+
+    fn is_held(&self) -> bool {
+        !self.conduct.observe_only && self.target.as_ref().is_some_and(|Target { id, watch }| watch.is_held(id))
     }
 
     fn is_as_applied(&self) -> bool {

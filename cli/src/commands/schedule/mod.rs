@@ -64,7 +64,7 @@ struct Share {
 
 impl Schedule {
     pub(super) fn run(self) -> anyhow::Result<Answer> {
-        let objects = Objects::from(&files::read(&self.paths)?)?;
+        let objects = Objects::from(&files::read(&self.paths)?, "default")?;
         ensure!(!objects.applications.is_empty(), "the files have no Application of atoll.dev");
         for loss in &self.lose {
             ensure!(

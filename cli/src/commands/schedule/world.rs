@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Context;
 use atoll_api::{Cluster, ClusterName, Decision, Outline, Scalable, Tailoring, WorkloadRef};
 use atoll_expr::Resources;
-use atoll_scheduler::{Demand, Member, Placement, Presence, Request, Rules};
+use atoll_scheduler::{Bounds, Demand, Member, Placement, Presence, Request, Rules};
 use k8s_openapi::jiff::Timestamp;
 
 use super::{
@@ -29,6 +29,7 @@ struct Site {
 struct App<'a> {
     key: &'a Key,
     rules: Rules<'a>,
+    bounds: Bounds<'a>,
     fails_over: bool,
     demand: Demand,
     standing: BTreeMap<ClusterName, Decision>,
@@ -85,6 +86,7 @@ impl<'a> World<'a> {
             apps.push(App {
                 key,
                 rules: Rules::check(policy, &path)?,
+                bounds: objects.bounds(key, found)?,
                 fails_over: policy.failover.is_some(),
                 demand,
                 standing,
@@ -166,7 +168,7 @@ impl<'a> World<'a> {
 
     /// `lost` is how the lost clusters are put to the scheduler.
     fn place(&self, index: usize, lost: Presence) -> anyhow::Result<Placement> {
-        let App { key: (namespace, name), rules, demand, standing, .. } = &self.apps[index];
+        let App { key: (namespace, name), rules, bounds, demand, standing, .. } = &self.apps[index];
         let fleet = self.sites.iter().map(|(name, Site { cluster, presence, free })| Member {
             name,
             cluster,
@@ -177,6 +179,7 @@ impl<'a> World<'a> {
         Ok(atoll_scheduler::place(&Request {
             app,
             rules,
+            bounds,
             demand,
             fleet,
             standing,

@@ -5,4 +5,6 @@ mod brute_force;
 mod choosing;
 mod dividing;
 mod moving;
+mod rolling;
+mod simulation;
 mod world;

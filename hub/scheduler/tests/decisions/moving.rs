@@ -134,9 +134,22 @@ fn a_last_resort_takes_only_what_is_missing_until_it_is_steady() {
 fn a_copy_from_before_the_division_stays_until_the_total_is_ready_elsewhere() {
     let mut world = World::new("a b", "match: {names: [a]}", 6);
     let (standing, placement) = (world.holding("a b").standing.clone(), world.place());
-    let goal = Goal::Run { revision: 1, placement: &placement, departure: DeletionPolicy::Delete, cautious: false };
+    let goal = Goal::Run {
+        revision: 1,
+        placement: &placement,
+        departure: DeletionPolicy::Delete,
+        cautious: false,
+        terms: &Default::default(),
+    };
     let seeing = |ready_replicas| {
-        move |_: &_| Sighting { registered: true, healthy_at: Some(1), ready_replicas, arrived: true, removed: None }
+        move |_: &_| Sighting {
+            registered: true,
+            healthy_at: Some(1),
+            ready_replicas,
+            arrived: true,
+            removed: None,
+            ..Default::default()
+        }
     };
     let told = step(&standing, goal, seeing(6), world.now);
     let is_removed = |ready| step(&told, goal, seeing(ready), world.now)["b"].removal.is_some();

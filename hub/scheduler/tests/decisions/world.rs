@@ -146,6 +146,7 @@ impl World {
         });
         let (rules, fleet) = (Rules::check(&self.policy, "spec")?, fleet.collect::<Vec<_>>());
         let request = Request {
+            bounds: &Default::default(),
             app: "default/shop",
             rules: &rules,
             demand: &demand,
@@ -188,7 +189,13 @@ impl World {
             let (ready, placement) = (self.ready(), self.place());
             let next = step(
                 &self.standing,
-                Goal::Run { revision: 1, placement: &placement, departure: DeletionPolicy::Delete, cautious: false },
+                Goal::Run {
+                    revision: 1,
+                    placement: &placement,
+                    departure: DeletionPolicy::Delete,
+                    cautious: false,
+                    terms: &Default::default(),
+                },
                 |name| self.sight(name),
                 self.now,
             );
@@ -243,6 +250,7 @@ impl World {
             ready_replicas: running.filter(|_| healthy).and_then(|running| running.tailoring.replicas).unwrap_or(0),
             arrived,
             removed: running.and_then(|running| running.removal.as_ref()).map(|removal| removal.id()),
+            ..Default::default()
         }
     }
 }

@@ -11,12 +11,13 @@ use kube::{
 };
 
 use super::{
-    Setback,
+    Setback, abandonment,
+    gates::Gates,
     ledger::{self, Ledger},
-    report::{self, Findings},
-    revision,
+    placement, report, revision, stall,
+    verdict::Findings,
 };
-use crate::{controller, hub::Hub};
+use crate::{controller, hold, hub::Hub};
 
 /// A deletion from more clusters than this needs a `deletionPolicy` that someone wrote.
 const UNCONFIRMED_LIMIT: usize = 10;
@@ -39,7 +40,12 @@ pub(super) async fn pass(hub: &Hub, app: &Application) -> Result<Option<Duration
         );
         Standing::Stalled.because("DeletionUnconfirmed", message)
     } else {
-        ledger.step(hub, Goal::End(app.departure(app.spec.deletion_policy.unwrap_or(DeletionPolicy::Delete))));
+        placement::holds(hub, &ledger).await?;
+        let frozen = hold::frozen(hub, &ledger.key).map_err(|flaw| stall("InvalidHold", flaw.to_string()))?;
+        ledger.step(hub, Goal::End(app.departure(app.spec.deletion_policy.unwrap_or(DeletionPolicy::Delete)), &frozen));
+        if abandonment::carry_out(hub, app, &mut ledger, false).await? {
+            return Ok(Some(Duration::ZERO));
+        }
         ledger.store(hub, false).await?;
         report::announce_kept(hub, app, &ledger);
         if ledger.decisions.is_empty() {
@@ -48,16 +54,30 @@ pub(super) async fn pass(hub: &Hub, app: &Application) -> Result<Option<Duration
         let gone: Vec<_> = ledger.decisions.keys().filter(|name| ledger::cluster(hub, name).is_none()).collect();
         if gone.len() == ledger.decisions.len() {
             let message = format!(
-                "there is no Cluster {} to remove it from; join again, or set spec.deletionPolicy to Orphan to leave what runs there",
-                sample(gone, ", ")
+                "there is no Cluster {} to remove it from; join it again, or run `atoll abandon {}` to leave what runs there",
+                sample(&gone, ", "),
+                gone[0]
             );
             Standing::Stalled.because("ClusterMissing", message)
         } else {
             let (count, names) = (counted(ledger.decisions.len(), "cluster"), sample(ledger.decisions.keys(), ", "));
-            Standing::Reconciling.because("Deleting", format!("waiting for its removal from {count}: {names}"))
+            let why = ledger.decisions.values().find_map(|decision| {
+                let outlook = decision
+                    .outlook_on(ledger::cluster(hub, &decision.name).as_deref(), ledger.progress.get(&decision.name));
+                let words = if decision.removal.is_none() { "it is held" } else { &outlook.message };
+                (!words.is_empty()).then(|| format!("; {}: {words}", decision.name))
+            });
+            Standing::Reconciling.because(
+                "Deleting",
+                format!("waiting for its removal from {count}: {names}{}", why.unwrap_or_default()),
+            )
         }
     };
-    Ok(report::publish(hub, app, &ledger, Findings { obstacle: Some(obstacle), placement: None }).await?)
+    Gates::new(hub, app, &ledger).answer(hub, app).await?;
+    let paced =
+        report::publish(hub, app, &ledger, Findings { obstacle: Some(obstacle), ..Findings::default() }).await?;
+    // A Hold may end by itself.
+    Ok(paced.or(ledger.decisions.values().any(|decision| decision.held.is_some()).then_some(Duration::from_secs(10))))
 }
 
 async fn finish(hub: &Hub, app: &Application, ledger: &Ledger) -> Result<Option<Duration>, Setback> {

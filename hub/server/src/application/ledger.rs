@@ -6,12 +6,12 @@ use std::{
 };
 
 use atoll_api::{
-    APPLICATION_LABEL, Application, Cluster, ClusterName, ClusterState, Content, Decision, Delivery, DeliverySpec,
-    Progress, Revision, Standing, Verdict,
+    APPLICATION_LABEL, Application, Cluster, ClusterName, Content, Decision, Delivery, DeliverySpec, Journal, Phase,
+    Progress, Revision, Rights,
 };
 use atoll_gateway::Heard;
 use atoll_proto::wire::{AppKey, Report, Run, State};
-use atoll_scheduler::{Goal, Sighting};
+use atoll_scheduler::{Goal, Pace};
 use atoll_service::tolerate;
 use futures::{StreamExt, stream};
 use k8s_openapi::jiff::Timestamp;
@@ -44,11 +44,17 @@ pub(super) struct Ledger {
     pub(super) key: Key,
     pub(super) opened: Instant,
     pub(super) slices: BTreeMap<u32, Arc<Delivery>>,
-    pub(super) decisions: BTreeMap<ClusterName, Decision>,
+    pub(super) decisions: Arc<BTreeMap<ClusterName, Decision>>,
+    pub(super) journal: Journal,
+    pub(super) rights: Option<Rights>,
+    /// The highest revision that clusters have been ordered back from.
+    pub(super) undone: Option<i64>,
+    /// Nothing hangs on the end of a rollout, so that is not worth a write of its own.
+    is_plain: bool,
     /// What each cluster has last said: to this hub or, failing that, to the one before it.
     pub(super) progress: BTreeMap<ClusterName, Progress>,
     /// Each with whether its cluster is still connected.
-    reports: BTreeMap<ClusterName, (Arc<Report>, bool)>,
+    pub(super) reports: BTreeMap<ClusterName, (Arc<Report>, bool)>,
     /// Those that a stored status names, and that had no decision when this was opened.
     departed: Vec<ClusterName>,
     /// Every revision that a Revision or a Delivery knows of.
@@ -69,7 +75,11 @@ impl Ledger {
             key,
             opened: Instant::now(),
             slices: BTreeMap::new(),
-            decisions: BTreeMap::new(),
+            decisions: Arc::default(),
+            journal: Journal::default(),
+            rights: None,
+            undone: None,
+            is_plain: Pace::check(app.spec.rollout.as_ref()).is_ok_and(|pace| pace.is_plain()),
             progress: BTreeMap::new(),
             reports: BTreeMap::new(),
 
@@ -82,7 +92,18 @@ impl Ledger {
             ledger.slices.insert(number, delivery);
         }
         let decisions = ledger.slices.values().flat_map(|slice| &slice.spec.clusters);
-        ledger.decisions = decisions.map(|decision| (decision.name.clone(), decision.clone())).collect();
+        ledger.decisions = Arc::new(decisions.map(|decision| (decision.name.clone(), decision.clone())).collect());
+        let specs = || ledger.slices.values().map(|slice| &slice.spec);
+        ledger.journal = specs().find_map(|spec| spec.journal.clone()).unwrap_or_default();
+        (ledger.rights, ledger.undone) =
+            (specs().find_map(|spec| spec.rights.clone()), specs().filter_map(|spec| spec.undone).max());
+        let told =
+            app.status.as_ref().and_then(|status| status.rollout.as_ref()).filter(|told| told.phase == Phase::Complete);
+        if let Some(course) =
+            ledger.journal.rollout.as_mut().filter(|course| !course.reopened && course.failure.is_none())
+        {
+            course.complete |= told.is_some_and(|told| told.revision == course.revision);
+        }
         let progress = ledger.slices.values().flat_map(|slice| &slice.status).flat_map(|status| &status.clusters);
         let (current, departed): (Vec<_>, Vec<_>) =
             progress.partition(|progress| ledger.decisions.contains_key(&progress.name));
@@ -135,7 +156,12 @@ impl Ledger {
         let content = self.contents.get(&decision.revision).filter(|content| content.varies)?;
         let rendered =
             hub.fleet.rendered(name, &self.app_key()).filter(|rendered| rendered.recipe.to_string() == content.digest);
-        Some(Rendering { revision: content.number, outcome: rendered.map(|rendered| rendered.outcome.clone()) })
+        Some(Rendering {
+            revision: content.number,
+            waits: rendered.as_ref().is_some_and(|rendered| rendered.standby.is_some()),
+            outcome: rendered.map(|rendered| rendered.outcome.clone()),
+            is_renewing: hub.renderings.is_renewing(&self.key, name),
+        })
     }
 
     pub(super) fn add(&mut self, content: Content) {
@@ -163,7 +189,9 @@ impl Ledger {
     /// An edit goes above whatever the clusters hold, which is how a person overrules [`Self::ahead`]. A first revision
     /// does not, since that may be an old Application being restored.
     pub(super) fn next_number(&self, seen_before: i64) -> i64 {
-        self.newest().map_or(1, |newest| newest.number.max(self.highest_held()).max(seen_before) + 1)
+        self.newest().map_or(1, |newest| {
+            newest.number.max(self.highest_held()).max(seen_before).max(self.undone.unwrap_or(0)) + 1
+        })
     }
 
     pub(super) fn highest_held(&self) -> i64 {
@@ -174,16 +202,24 @@ impl Ledger {
         hub.revisions.get(&self.numbered(self.newest()?.number))?.ok()
     }
 
-    /// The stall for a cluster that holds newer content than the hub knows, as after a restore from an old backup.
-    pub(super) fn ahead(&self) -> Option<Verdict> {
+    /// The one that its clusters are to have in the end, which after a rollback is not the newest.
+    pub(super) fn aimed_revision(&self, hub: &Hub) -> Option<Arc<Revision>> {
+        let newest = self.newest()?.number;
+        let aim = self.journal.rollout.as_ref().filter(|course| course.revision == newest).map(|course| course.aim());
+        aim.and_then(|aim| hub.revisions.get(&self.numbered(aim))?.ok()).or_else(|| self.newest_revision(hub))
+    }
+
+    pub(super) fn content(&self, revision: i64) -> Option<&Content> {
+        self.contents.get(&revision)
+    }
+
+    /// Of the clusters that hold newer content than the hub knows, as after a restore from an old backup, the furthest.
+    pub(super) fn ahead(&self) -> Option<(ClusterName, i64)> {
         let newest = self.newest()?;
-        let (cluster, run) =
-            self.held().find(|(_, run)| run.revision > newest.number && run.digest != newest.digest)?;
-        let message = format!(
-            "{cluster} holds revision {}, and the hub knows only revision {}, so nothing is sent; restore the missing records, or edit the sources to make a new revision",
-            run.revision, newest.number
-        );
-        Some(Standing::Stalled.because("ClusterAhead", message))
+        let is_ahead =
+            |run: &Run| run.revision > newest.number.max(self.undone.unwrap_or(0)) && run.digest != newest.digest;
+        let furthest = self.held().filter(|(_, run)| is_ahead(run)).min_by_key(|(_, run)| -run.revision);
+        furthest.map(|(name, run)| (name.clone(), run.revision))
     }
 
     /// The reports that this hub has had.
@@ -192,12 +228,23 @@ impl Ledger {
     }
 
     pub(super) fn uses(&self, revision: i64) -> bool {
-        self.decisions.values().any(|decision| decision.revision == revision)
+        self.journal.rollout.as_ref().is_some_and(|course| course.from == Some(revision))
+            || self.decisions.values().any(|decision| decision.revision == revision)
             || self.progress.values().any(|progress| progress.revision == Some(revision))
     }
 
     pub(super) fn step(&mut self, hub: &Hub, goal: Goal<'_>) {
-        self.decisions = atoll_scheduler::step(&self.decisions, goal, |name| self.sight(hub, name), Timestamp::now());
+        self.decisions =
+            atoll_scheduler::step(&self.decisions, goal, |name| self.sight(hub, name), Timestamp::now()).into();
+    }
+
+    pub(super) fn adopt(&mut self, next: BTreeMap<ClusterName, Decision>) {
+        let goes_back = |new: &Decision| self.decisions.get(&new.name).is_some_and(|old| new.revision < old.revision);
+        let newest = self.newest().map(|newest| newest.number);
+        if next.values().any(|decision| Some(decision.revision) < newest && goes_back(decision)) {
+            self.undone = self.undone.max(newest);
+        }
+        self.decisions = next.into();
     }
 
     /// Stores the decisions. `suspended` withholds even those that were stored before.
@@ -210,21 +257,57 @@ impl Ledger {
         let dealt = atoll_scheduler::slice(&self.decisions, |name| homes.get(name).copied());
         let emptied: Vec<_> = self.slices.keys().copied().filter(|number| !dealt.contains_key(number)).collect();
         let deliveries = Api::<Delivery>::namespaced(hub.client.clone(), &self.key.namespace);
+        let first = dealt.keys().next().copied();
         let specs = dealt.into_iter().map(|(number, clusters)| {
             let used: BTreeSet<_> = clusters.iter().map(|decision| decision.revision).collect();
-            let revisions = used.iter().filter_map(|number| self.contents.get(number)).cloned().collect();
-            (number, DeliverySpec { application: self.key.name.clone(), suspended, revisions, clusters })
+            let spec = DeliverySpec {
+                application: self.key.name.clone(),
+                suspended,
+                rights: self.rights.clone(),
+                undone: self.undone,
+                journal: (Some(number) == first).then(|| self.journal.clone()),
+                revisions: used.iter().filter_map(|number| self.contents.get(number)).cloned().collect(),
+                clusters,
+            };
+            (number, spec)
         });
-        let changed = specs.filter(|(number, spec)| self.slices.get(number).is_none_or(|old| old.spec != *spec));
-        let writes = changed.map(|(number, spec)| self.store_slice(hub, &deliveries, number, spec)).collect();
-        let written = write_slices(writes).await?;
-        self.slices.extend(written);
+        let changed =
+            specs.filter(|(number, spec)| self.slices.get(number).is_none_or(|old| self.differs(&old.spec, spec)));
+        // The journal goes first, so that no step is taken that it does not know of. With no gate and no budget, it may go along.
+        let is_leading = |(_, spec): &(u32, DeliverySpec)| {
+            spec.journal.as_ref().is_some_and(|journal| !self.is_plain || !journal.spent.is_empty())
+        };
+        let (leading, rest): (Vec<_>, Vec<_>) = changed.partition(is_leading);
+        for batch in [leading, rest] {
+            let writes =
+                batch.into_iter().map(|(number, spec)| self.store_slice(hub, &deliveries, number, spec)).collect();
+            let written = write_slices(writes).await?;
+            self.slices.extend(written);
+        }
         for empty in emptied.iter().filter_map(|number| self.slices.remove(number)) {
             controller::release(hub, &hub.deliveries, &empty).await?;
             tolerate(deliveries.delete(&empty.name_any(), &DeleteParams::default()).await, Status::is_not_found)?;
             hub.deliveries.note_deleted(&Key::of(&empty.metadata));
         }
         Ok(())
+    }
+
+    fn differs(&self, old: &DeliverySpec, new: &DeliverySpec) -> bool {
+        let unfinished = |spec: &DeliverySpec| {
+            let mut journal = spec.journal.clone();
+            for course in journal
+                .iter_mut()
+                .flat_map(|journal| &mut journal.rollout)
+                .filter(|course| self.is_plain && !course.reopened)
+            {
+                (course.complete, course.wave, course.passed) = (false, None, Vec::new());
+            }
+            journal
+        };
+        let DeliverySpec { application: _, suspended, rights, undone, journal: _, revisions, clusters } = old;
+        (suspended, rights, undone, revisions, clusters)
+            != (&new.suspended, &new.rights, &new.undone, &new.revisions, &new.clusters)
+            || unfinished(old) != unfinished(new)
     }
 
     async fn store_slice(
@@ -270,27 +353,6 @@ impl Ledger {
             Some((name, report.held.as_ref().filter(|run| run.revision < MAX_REVISION)?))
         })
     }
-
-    fn sight(&self, hub: &Hub, name: &ClusterName) -> Sighting {
-        let (cluster, progress, heard) = (cluster(hub, name), self.progress.get(name), self.reports.get(name));
-        let (report, is_connected) = (heard.map(|(report, _)| report), heard.is_some_and(|(_, connected)| *connected));
-        // A stored report is not enough to give anything up on: it may be from long before this hub started.
-        let live = report.filter(|_| is_connected && cluster.as_ref().is_some_and(|cluster| cluster.is_ready()));
-        let told = self.decisions.get(name).map(|decision| decision.tailoring.id());
-        let is_current = told
-            .zip(progress)
-            .is_some_and(|(told, progress)| told == progress.tailoring && progress.state != ClusterState::Pending);
-        let ready = |report: &Arc<Report>| Some(report.ready_replicas.min(report.held.as_ref()?.share()?.replicas));
-        Sighting {
-            registered: cluster.is_some(),
-            healthy_at: live
-                .filter(|report| report.state() == State::Ready && is_current)
-                .and_then(|report| Some(report.held.as_ref()?.revision)),
-            ready_replicas: live.and_then(ready).unwrap_or(0),
-            arrived: progress.is_some_and(|progress| progress.arrived),
-            removed: report.filter(|report| report.state() == State::Removed).map(|report| report.removal),
-        }
-    }
 }
 
 /// Makes writes a few at a time. One that fails cuts no other short, so that the cache hears of all that landed.
@@ -300,5 +362,6 @@ pub(super) async fn write_slices<T>(writes: Vec<impl Future<Output = kube::Resul
 
 /// A Cluster that exists and decodes.
 pub(super) fn cluster(hub: &Hub, name: &ClusterName) -> Option<Arc<Cluster>> {
-    hub.roster.read().members.get(name).map(|(cluster, _)| cluster.clone())
+    // A pass asks while it holds the roster for the scheduler.
+    hub.roster.read_recursive().members.get(name).map(|(cluster, _)| cluster.clone())
 }

@@ -1,40 +1,42 @@
 //! The Application controller: sources become a revision, a policy chooses clusters, the decisions are stored, and
 //! what the agents report becomes the status.
 
+mod abandonment;
 mod conduct;
+mod decision;
 mod deletion;
+mod gates;
 mod ledger;
 mod memo;
 mod pacing;
 mod placement;
 mod polling;
+mod preview;
 mod progress;
 mod promises;
 mod report;
 mod revision;
+mod sighting;
 mod sources;
 mod trial;
+mod verdict;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use atoll_api::{Application, DeletionPolicy, Standing, Verdict};
-use atoll_scheduler::{Goal, Placement};
+use atoll_api::{Application, Standing, Verdict};
 use atoll_service::{describe, sample};
-use k8s_openapi::jiff::Timestamp;
 use kube::{Resource, runtime::events::EventType};
 pub(crate) use memo::Memos;
 pub(crate) use placement::explain;
+pub(crate) use preview::{Edits, foresee};
 pub(crate) use promises::Promises;
 
-use self::{ledger::Ledger, placement::Brief, report::Findings};
+use self::{gates::Gates, ledger::Ledger, placement::Brief, verdict::Findings};
 use crate::{
     cache::Unreadable,
     controller::{self, Outcome},
     hub::Hub,
 };
-
-/// Free room changes too often to be an event, so an application that is short of it looks again this often.
-const LOOK_FOR_ROOM: Duration = Duration::from_secs(3);
 
 /// Why a step could not be taken.
 enum Setback {
@@ -90,8 +92,16 @@ async fn pass(hub: &Arc<Hub>, app: Arc<Application>) -> Result<Option<Duration>,
     let app = controller::hold(hub, &hub.applications, app).await?;
     let mut ledger = Ledger::open(hub, &app)?;
     ledger.listen(hub);
-    let (revision, next_look) = match conduct::cycle(hub, &app) {
-        Some(cycle) => (Err(cycle), None),
+    let admitted = crate::tenant::of(hub, &ledger.key.namespace).and_then(|tenant| {
+        // Whatever else stands in the way, rights that are taken away go.
+        ledger.rights = Some(tenant.rights());
+        tenant.admit(&app).map_err(|flaw| Standing::Stalled.because(sources::FORBIDDEN, flaw.to_string()))
+    });
+    let (revision, next_look) = match admitted.err().or_else(|| conduct::cycle(hub, &app)) {
+        Some(refusal) => {
+            polling::stop(hub, &ledger.key);
+            (Err(refusal), None)
+        }
         None => (settle(revision::ensure(hub, &app, &mut ledger).await)?, polling::next_look(hub, &app)),
     };
     if revision.is_err() {
@@ -99,31 +109,13 @@ async fn pass(hub: &Arc<Hub>, app: Arc<Application>) -> Result<Option<Duration>,
     }
     let brief = settle(Brief::gather(hub, &app, &ledger).await)?;
     let given_up = failed_over(&ledger);
-    let (placement, ahead, promised_for) = {
-        let mut promises = hub.promises.lock();
-        let placement = brief
-            .as_ref()
-            .map_err(Verdict::clone)
-            .and_then(|brief| brief.place(hub, &ledger, &promises, |_, placement| placement));
-        ledger.listen_to_newcomers(hub, placement.iter().flat_map(|placement| placement.targets.keys()));
-        hub.memos.with(&ledger.key, |memo| memo.highest_held = ledger.highest_held());
-        let ahead = ledger.ahead();
-        let goal = match (ledger.newest(), &placement) {
-            // While the sources are broken, the last good revision still goes to where it is needed.
-            (Some(newest), Ok(placement)) if !app.spec.suspend && ahead.is_none() => Goal::Run {
-                revision: newest.number,
-                placement,
-                departure: app.departure(DeletionPolicy::Delete),
-                cautious: revision.is_err(),
-            },
-            _ => Goal::Stay,
-        };
-        ledger.step(hub, goal);
-        let promised_for = promises.renew(&ledger, &brief.map(|brief| brief.demand).unwrap_or_default());
-        (placement, ahead, promised_for)
-    };
-    ledger.store(hub, app.spec.suspend || ahead.is_some()).await?;
-
+    let mut gates = Gates::new(hub, &app, &ledger);
+    let decided = decision::decide(hub, &app, &mut ledger, &mut gates, brief, revision.is_err());
+    if abandonment::carry_out(hub, &app, &mut ledger, decided.is_withheld).await? {
+        return Ok(Some(Duration::ZERO));
+    }
+    ledger.store(hub, decided.is_withheld).await?;
+    let unanswered = if gates.answer(hub, &app).await? { hub.grace_left().or(Some(Duration::ZERO)) } else { None };
     report::announce_kept(hub, &app, &ledger);
     let newly = failed_over(&ledger).difference(&given_up).cloned().collect::<Vec<_>>();
     if !newly.is_empty() {
@@ -135,14 +127,18 @@ async fn pass(hub: &Arc<Hub>, app: Arc<Application>) -> Result<Option<Duration>,
         );
     }
 
-    let review = placement.as_ref().ok().and_then(next_review);
-    let findings = Findings { obstacle: revision.err().or(ahead), placement: Some(placement) };
+    let findings = Findings {
+        obstacle: revision.err().or(decided.obstacle),
+        placement: Some(decided.placement),
+        rollout: decided.rollout,
+        waiting: gates.waiting,
+    };
     let paced = report::publish(hub, &app, &ledger, findings).await?;
     // Tidying waits until the change is through or has been shown, so that it takes nothing from it.
     if paced.is_none() {
         revision::collect(hub, &ledger).await?;
     }
-    Ok([review, promised_for, paced, next_look].into_iter().flatten().min())
+    Ok([decided.again, unanswered, paced, next_look].into_iter().flatten().min())
 }
 
 fn failed_over(ledger: &Ledger) -> BTreeSet<String> {
@@ -152,9 +148,4 @@ fn failed_over(ledger: &Ledger) -> BTreeSet<String> {
         .filter(|decision| decision.failed_over)
         .map(|decision| decision.name.to_string())
         .collect()
-}
-
-fn next_review(placement: &Placement) -> Option<Duration> {
-    let due = placement.review_at.map(|at| at.duration_since(Timestamp::now()).try_into().unwrap_or_default());
-    due.into_iter().chain(placement.wants_room.then_some(LOOK_FOR_ROOM)).min()
 }

@@ -1,19 +1,24 @@
 //! Putting an Application's question to the scheduler, about the fleet as it is.
 
-use std::sync::Arc;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use atoll_api::{
-    Application, Cluster, ClusterName, Explain, Explanation, Flaw, PlacementPolicy, PlacementPolicySpec, Standing,
-    Verdict,
+    Application, Cluster, ClusterName, Decision, Explain, Explanation, Flaw, Hold, Outline, PlacementPolicy,
+    PlacementPolicySpec, Standing, Tenant, Verdict,
 };
-use atoll_scheduler::{Demand, Member, Placement, Request, Rules};
+use atoll_scheduler::{Bounds, Demand, Member, Placement, Request, Rules};
 use k8s_openapi::jiff::Timestamp;
 use kube::{Api, core::DeserializeGuard};
 
 use super::{Promises, Setback, ledger::Ledger, settle, stall};
 use crate::{
     cache::{Entry, Key},
+    controller,
     hub::Hub,
+    tenant,
 };
 
 /// All of the question that has to be looked up.
@@ -22,14 +27,42 @@ pub(super) struct Brief {
     /// Where the policy is written.
     path: String,
     pub(super) demand: Demand,
+    pub(super) has_volumes: bool,
+    pub(super) tenant: Arc<Tenant>,
+    holds: Vec<Arc<Hold>>,
+    /// Of the revisions that they pin, those that exist.
+    pinnable: BTreeSet<i64>,
+    app: String,
+}
+
+/// How a question differs from the one about the fleet as it is.
+#[derive(Default)]
+pub(super) struct Twist<'a> {
+    pub(super) lifts_brake: bool,
+    /// These count instead of the stored ones.
+    pub(super) clusters: Option<&'a BTreeMap<ClusterName, Cluster>>,
 }
 
 impl Brief {
     pub(super) async fn gather(hub: &Hub, app: &Application, ledger: &Ledger) -> Result<Self, Setback> {
-        let (policy, path) = match (&app.spec.placement, &app.spec.placement_policy) {
+        let revision = ledger.aimed_revision(hub);
+        Self::with(hub, app, ledger, None, revision.as_ref().map(|revision| &revision.spec.outline)).await
+    }
+
+    /// `named` counts instead of the stored policy that the application names.
+    pub(super) async fn with(
+        hub: &Hub,
+        app: &Application,
+        ledger: &Ledger,
+        named: Option<&PlacementPolicySpec>,
+        outline: Option<&Outline>,
+    ) -> Result<Self, Setback> {
+        let tenant = tenant::of(hub, &ledger.key.namespace).map_err(Setback::Verdict)?;
+        let name = app.spec.placement_policy.as_deref().unwrap_or_default();
+        let (policy, path) = match (&app.spec.placement, named) {
             (Some(inline), _) => (inline.clone(), "spec.placement".to_owned()),
-            (None, name) => {
-                let name = name.as_deref().unwrap_or_default();
+            (None, Some(named)) => (named.clone(), format!("PlacementPolicy {name}: spec")),
+            (None, None) => {
                 let missing = || {
                     stall(
                         "PolicyMissing",
@@ -46,41 +79,93 @@ impl Brief {
                 (named.spec.clone(), format!("PlacementPolicy {name}: spec"))
             }
         };
-        let revision = ledger
-            .newest_revision(hub)
+        let outline = outline
             .ok_or_else(|| stall("NoRevision", "there is nothing to place until the sources give a revision"))?;
-        let demand =
-            Demand::of(&app.spec, &revision.spec.outline).map_err(|flaw| stall("InvalidWorkload", flaw.to_string()))?;
-        Ok(Self { policy, path, demand })
+        let demand = Demand::of(&app.spec, outline).map_err(|flaw| stall("InvalidWorkload", flaw.to_string()))?;
+        let holds = holds(hub, ledger).await?;
+        let pinnable = holds
+            .iter()
+            .filter_map(|hold| hold.spec.revision)
+            .filter(|number| ledger.content(*number).is_some())
+            .collect();
+        Ok(Self {
+            policy,
+            path,
+            demand,
+            has_volumes: outline.volumes,
+            tenant,
+            holds,
+            pinnable,
+            app: ledger.key.to_string(),
+        })
     }
 
     /// Decides, and hands the question and the answer to `read`.
     pub(super) fn place<T>(
         &self,
         hub: &Hub,
-        ledger: &Ledger,
+        standing: &BTreeMap<ClusterName, Decision>,
         promises: &Promises,
+        twist: &Twist<'_>,
         read: impl FnOnce(&Request<'_>, Placement) -> T,
     ) -> Result<T, Verdict> {
-        let invalid = |flaw: Flaw| Standing::Stalled.because("InvalidPolicy", flaw.to_string());
-        let rules = Rules::check(&self.policy, &self.path).map_err(invalid)?;
-        let roster = hub.roster.read();
-        let roster = &roster.members;
-        let fleet =
-            roster.iter().zip(hub.fleet.capacities(roster.keys())).map(|((name, (cluster, presence)), reported)| {
-                Member { name, cluster, presence: *presence, free: cluster.free(reported) - promises.on(name) }
-            });
+        let invalid = |reason| move |flaw: Flaw| Standing::Stalled.because(reason, flaw.to_string());
+        let rules = Rules::check(&self.policy, &self.path).map_err(invalid("InvalidPolicy"))?;
+        let (roster, now) = (hub.roster.read(), Timestamp::now());
+        let edited = |name: &ClusterName| twist.clusters?.get(name);
+        let members = roster.members.iter().zip(hub.fleet.capacities(roster.members.keys()));
+        let fleet = members.map(|((name, (cluster, presence)), reported)| {
+            let cluster = edited(name).unwrap_or(cluster);
+            Member { name, cluster, presence: *presence, free: cluster.free(reported) - promises.on(name) }
+        });
+        let fleet: Vec<_> = fleet.collect();
+
+        let mut bounds = Bounds::of(Some(&self.tenant)).map_err(invalid("InvalidTenant"))?;
+        let (holds, clusters) =
+            (self.holds.iter().map(|hold| &**hold), fleet.iter().map(|member| (member.name, member.cluster)));
+        bounds
+            .hold(holds.collect(), clusters, |number| self.pinnable.contains(&number), now)
+            .map_err(invalid("InvalidHold"))?;
+        let proposed =
+            twist.clusters.into_iter().flatten().filter(|(_, cluster)| cluster.is_held()).map(|(name, _)| name);
+        roster.held.iter().filter(|name| edited(name).is_none()).chain(proposed).for_each(|name| bounds.freeze(name));
+        bounds.lifts_brake = twist.lifts_brake;
+
+        let settled_at = hub.settled_at.get().copied().unwrap_or(Timestamp::MAX);
         let request = Request {
-            app: &ledger.key.to_string(),
+            app: &self.app,
             rules: &rules,
             demand: &self.demand,
-            fleet: &fleet.collect::<Vec<_>>(),
-            standing: &ledger.decisions,
-            now: Timestamp::now(),
-            settled_at: hub.settled_at.get().copied().unwrap_or(Timestamp::MAX),
+            bounds: &bounds,
+            fleet: &fleet,
+            standing,
+            now,
+            settled_at,
         };
-        Ok(read(&request, atoll_scheduler::place(&request).map_err(invalid)?))
+        Ok(read(&request, atoll_scheduler::place(&request).map_err(invalid("InvalidPolicy"))?))
     }
+}
+
+/// The application's Holds.
+pub(super) async fn holds(hub: &Hub, ledger: &Ledger) -> Result<Vec<Arc<Hold>>, Setback> {
+    let mut own = Vec::new();
+    for (key, entry) in hub.holds.starting_with(&ledger.key.sibling("")) {
+        let unreadable = |why: &str| {
+            stall("InvalidHold", format!("nothing changes while the hub cannot read the Hold {}: {why}", key.name))
+        };
+        own.extend(
+            Some(entry.map_err(|invalid| unreadable(&invalid.error))?)
+                .filter(|hold| hold.spec.application == ledger.key.name),
+        );
+    }
+    let is_gone = |name: &String| !own.iter().any(|hold| hold.metadata.name.as_ref() == Some(name));
+    if ledger.journal.holds.iter().any(is_gone) && controller::is_being_uninstalled::<Hold>(hub).await? {
+        return Err(stall(
+            "HoldsUninstalled",
+            "nothing changes, as its Holds went with their definition; install that again",
+        ));
+    }
+    Ok(own)
 }
 
 /// The clusters that an application's policy could choose, as far as that can be told before it has a revision.
@@ -107,21 +192,23 @@ pub(crate) async fn explain(
         async {
             let ledger = Ledger::open(hub, &app)?;
             let brief = Brief::gather(hub, &app, &ledger).await?;
-            let explained = brief.place(hub, &ledger, &hub.promises.lock(), |request, placement| {
-                let is_asked = |name: &ClusterName| {
-                    question.cluster.as_ref().is_none_or(|only| only == name) && Some(name) > question.after.as_ref()
-                };
-                let mut rows = placement.explain(request).filter(|row| is_asked(&row.name));
-                let clusters = rows.by_ref().take(Explanation::PAGE).collect();
-                let suspended =
-                    if app.spec.suspend { "; the application is suspended, so this is not acted on" } else { "" };
-                Explanation {
-                    satisfied: placement.shortfall.is_none(),
-                    message: placement.summary() + suspended,
-                    clusters,
-                    more: rows.next().is_some(),
-                }
-            });
+            let explained =
+                brief.place(hub, &ledger.decisions, &hub.promises.lock(), &Twist::default(), |request, placement| {
+                    let is_asked = |name: &ClusterName| {
+                        question.cluster.as_ref().is_none_or(|only| only == name)
+                            && Some(name) > question.after.as_ref()
+                    };
+                    let mut rows = placement.explain(request).filter(|row| is_asked(&row.name));
+                    let clusters = rows.by_ref().take(Explanation::PAGE).collect();
+                    let suspended =
+                        if app.spec.suspend { "; the application is suspended, so this is not acted on" } else { "" };
+                    Explanation {
+                        satisfied: placement.shortfall.is_none(),
+                        message: placement.summary() + suspended,
+                        clusters,
+                        more: rows.next().is_some(),
+                    }
+                });
             explained.map_err(Setback::Verdict)
         }
         .await,

@@ -39,6 +39,7 @@ struct Question {
     refresh: Option<String>,
     /// The versions of the Secrets that have values.
     secrets: Vec<Option<String>>,
+    tenant: Option<(Option<String>, Option<i64>)>,
 }
 
 struct Look {
@@ -80,7 +81,7 @@ pub(super) async fn latest(
         let look = start(hub.clone(), app.clone(), question.clone(), known);
         with(hub, &key, |polling| polling.running = Some(look));
     } else if is_due {
-        let answer = settle(sources::look(hub, app, question.asked, known).await)?;
+        let answer = settle(sources::look(hub, app, question.asked, known, &**hub).await)?;
         with(hub, &key, |polling| {
             polling.take(question.clone(), answer);
             polling.compare(recorded.as_ref());
@@ -109,6 +110,11 @@ pub(super) fn next_look(hub: &Hub, app: &Application) -> Option<Duration> {
         let last = polling.last.as_ref().filter(|_| polling.running.is_none() && is_fetched(app))?;
         Some(last.wait(hub, app).saturating_sub(last.at.elapsed()))
     })
+}
+
+/// Ends a look that is under way.
+pub(super) fn stop(hub: &Hub, key: &Key) {
+    with(hub, key, |polling| polling.running = None);
 }
 
 pub(super) fn is_fetched(app: &Application) -> bool {
@@ -176,6 +182,7 @@ fn question(hub: &Hub, key: &Key, app: &Application) -> Question {
     let secrets = app.spec.sources.iter().flat_map(Source::values_from).filter(|from| from.kind == ValuesKind::Secret);
     Question {
         asked,
+        tenant: crate::tenant::of(hub, &key.namespace).ok().map(|tenant| (tenant.uid(), tenant.metadata.generation)),
         refresh: app.annotations().get(Application::REFRESH_ANNOTATION).cloned(),
         secrets: secrets.map(|from| hub.secrets.get(&key.sibling(&from.name))?.ok()?.resource_version()).collect(),
     }
@@ -184,7 +191,7 @@ fn question(hub: &Hub, key: &Key, app: &Application) -> Question {
 fn start(hub: Arc<Hub>, app: Arc<Application>, question: Question, known: Option<Found>) -> Look {
     let ((sender, answer), asked) = (oneshot::channel(), question.asked);
     let task = tokio::spawn(async move {
-        let answer = settle(sources::look(&hub, &app, asked, known).await).unwrap_or_else(|error| {
+        let answer = settle(sources::look(&hub, &app, asked, known, &*hub).await).unwrap_or_else(|error| {
             Err(Standing::Unknown.because("HubError", format!("the hub will try again: {}", describe(&*error))))
         });
         sender.send(answer).ok();

@@ -16,6 +16,10 @@ pub(super) struct Rendering {
     pub(super) revision: i64,
     /// `None` while that is being worked out.
     pub(super) outcome: Option<Result<Digest, String>>,
+    /// The cluster is to keep what it has for now.
+    pub(super) waits: bool,
+    /// It has been given new objects at this revision, and is not yet healthy with them.
+    pub(super) is_renewing: bool,
 }
 
 /// `report` is `None` where the cluster has not been heard from. `None` comes back where it holds nothing.
@@ -30,13 +34,14 @@ pub(super) fn next(
         Some(report) => reported(name, report, before, now),
         None => before.cloned(),
     };
+    let is_renewing = rendering.as_ref().is_some_and(|rendering| rendering.is_renewing);
     match rendering {
-        Some(Rendering { revision, outcome: Some(Err(why)) }) => {
+        Some(Rendering { revision, outcome: Some(Err(why)), .. }) => {
             let said = after.or_else(|| reported(name, &Report::default(), before, now))?;
             let message = storable(&format!("revision {revision} cannot be made for it: {why}"));
             after = Some(Progress { declined: Some(revision), state: ClusterState::Failed, message, ..said });
         }
-        Some(Rendering { revision, outcome }) => {
+        Some(Rendering { revision, outcome, waits, .. }) => {
             let held = report.and_then(|report| report.held.as_ref()).filter(|run| run.revision == revision);
             let has_failed = before.is_some_and(|before| before.declined == Some(revision));
             match (outcome, &mut after) {
@@ -45,8 +50,12 @@ pub(super) fn next(
                 (Some(Ok(digest)), Some(after))
                     if held.is_some_and(|run| run.digest != digest.to_string()) && after.declined.is_none() =>
                 {
-                    (after.state, after.message) =
-                        (ClusterState::Pending, "waiting for the agent to take the change".to_owned());
+                    let why = if waits {
+                        "its new Secrets or values wait for maxUnavailable, or for a hold to end"
+                    } else {
+                        "waiting for the agent to take the change"
+                    };
+                    (after.state, after.message) = (ClusterState::Pending, why.to_owned());
                 }
                 _ => {}
             }
@@ -58,6 +67,19 @@ pub(super) fn next(
         (before.state, before.revision, &before.tailoring) == (after.state, after.revision, &after.tailoring)
     };
     after.since = before.filter(is_as_before).map_or_else(|| whole_seconds(now), |before| before.since.clone());
+    if let Some(before) =
+        before.filter(|before| before.revision == after.revision && after.state != ClusterState::Ready)
+    {
+        let was_ready = before.state == ClusterState::Ready;
+        let is_told_anew = is_renewing || after.state == ClusterState::Pending || before.tailoring != after.tailoring;
+        // The time that it waited for its turn does not count against it.
+        let starts = was_ready
+            || (before.state == ClusterState::Pending
+                && after.state != ClusterState::Pending
+                && before.lapsed.is_some());
+        after.lapsed = starts.then(|| whole_seconds(now)).or(before.lapsed.clone());
+        after.adjusting = before.adjusting || (was_ready && is_told_anew);
+    }
     Some(after)
 }
 
@@ -87,6 +109,8 @@ fn reported(name: &ClusterName, report: &Report, before: Option<&Progress>, now:
         message: storable(&message),
         drift: storable(&report.drift),
         since: whole_seconds(now),
+        lapsed: None,
+        adjusting: false,
         arrived: arrived || report.state() == State::Ready,
     })
 }

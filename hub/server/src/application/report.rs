@@ -3,11 +3,10 @@
 use std::collections::BTreeSet;
 
 use atoll_api::{
-    Application, ApplicationStatus, ClusterCounts, ClusterState, Decision, Delivery, DeliveryStatus, Outlook, Problem,
-    READY, RECONCILING, Standing, Verdict,
+    Application, ApplicationStatus, Conditions, Decision, Delivery, DeliveryStatus, Held, Phase, READY, RECONCILING,
+    Standing, Verdict,
 };
 use atoll_proto::wire::State;
-use atoll_scheduler::Placement;
 use atoll_service::{clip, counted, sample};
 use k8s_openapi::jiff::Timestamp;
 use kube::{Resource, runtime::events::EventType};
@@ -17,26 +16,22 @@ use super::{
     ledger::{self, Ledger, write_slices},
     pacing::News,
     polling,
+    verdict::{Findings, Tally},
 };
 use crate::{cache::Key, controller::Outcome, hub::Hub, status};
 
-const MAX_PROBLEMS: usize = 10;
 const MAX_KEPT: usize = 20;
-
-/// What a pass found, besides what is in the ledger.
-pub(super) struct Findings {
-    /// What stands in the way, whatever the clusters say.
-    pub(super) obstacle: Option<Verdict>,
-    /// What the scheduler said, where it was asked.
-    pub(super) placement: Option<Result<Placement, Verdict>>,
-}
 
 pub(super) async fn publish(hub: &Hub, app: &Application, ledger: &Ledger, findings: Findings) -> Outcome {
     let now = Timestamp::now();
     let old = app.status.clone().unwrap_or_default();
     let new = application_status(hub, app, ledger, findings, now);
+    let phase = |status: &ApplicationStatus| status.rollout.as_ref().map(|rollout| rollout.phase);
     let news = match new.conditions.turns_from(&old.conditions) {
-        _ if ledger.has_returner() => News::Outcome,
+        _ if ledger.has_returner() || new.approvals != old.approvals => News::Outcome,
+        _ if phase(&new) != phase(&old) && matches!(phase(&new), Some(Phase::Halted | Phase::RolledBack)) => {
+            News::Outcome
+        }
         true if new.conditions.is(RECONCILING) && !new.conditions.is(READY) => News::UnderWay,
         true => News::Outcome,
         false => News::Details,
@@ -109,33 +104,14 @@ fn application_status(
     let mut tally = Tally::of(ledger.decisions.values().map(|decision| {
         let outlook =
             decision.outlook_on(ledger::cluster(hub, &decision.name).as_deref(), ledger.progress.get(&decision.name));
-        let behind = outlook.state == ClusterState::Ready && Some(decision.revision) != revision;
-        let withheld = || Outlook {
-            state: ClusterState::Pending,
-            message: format!("kept at revision {}", decision.revision),
-            since: None,
-        };
-        (decision, if behind { withheld() } else { outlook })
+        (decision, decision.behind(revision, outlook))
     }));
     let placed = findings.placement.as_ref().and_then(|placement| placement.as_ref().ok());
-    let scheduled = findings.placement.as_ref().map(|placement| match placement {
-        Ok(placement) if placement.shortfall.is_none() => Ok(placement.summary()),
-        Ok(placement) if placement.targets.is_empty() => {
-            Err(Standing::Stalled.because("NoEligibleCluster", placement.summary()))
-        }
-        Ok(placement) => Err(Standing::Stalled.because("Shortfall", placement.summary())),
-        Err(verdict) => Err(verdict.clone()),
-    });
     if let Some(chosen) = placed.map(|placement| placement.targets.len()) {
         // While nothing is sent, a cluster can be chosen and have no decision.
         tally.counts.desired = tally.counts.desired.max(chosen.try_into().unwrap_or(i32::MAX));
     }
-    let verdict =
-        findings.obstacle.or(scheduled.clone().and_then(Result::err)).unwrap_or_else(|| match tally.verdict() {
-            verdict if !app.spec.suspend || verdict.standing == Standing::Ready => verdict,
-            verdict => Standing::Idle
-                .because("Suspended", format!("nothing is sent while spec.suspend is true; {}", verdict.message)),
-        });
+    let verdict = findings.verdict(app, &tally);
     let mut conditions = app.status.clone().unwrap_or_default().conditions;
     conditions.judge(app.metadata.generation, &verdict, now);
     let frozen = placed.and_then(|placement| placement.frozen.as_deref());
@@ -153,7 +129,8 @@ fn application_status(
     } else if conditions.get(Application::DRIFTED).is_some() {
         conditions.set(Application::DRIFTED, Some(false), "InSync", "", now);
     }
-    match scheduled {
+    tell_of_waits(&mut conditions, ledger, &findings, now);
+    match findings.scheduled() {
         Some(Ok(summary)) => conditions.set(Application::SCHEDULED, Some(true), "Placed", &summary, now),
         Some(Err(verdict)) => {
             conditions.set(Application::SCHEDULED, Some(false), verdict.reason, &verdict.message, now)
@@ -165,6 +142,8 @@ fn application_status(
     let mut status = ApplicationStatus {
         conditions,
         revision,
+        rollout: findings.rollout.or_else(|| app.status.as_ref()?.rollout.clone()),
+        approvals: findings.waiting,
         sources,
         refreshed,
         clusters: Some(tally.counts),
@@ -173,6 +152,29 @@ fn application_status(
     };
     tell_of_sources(hub, app, ledger, &mut status, now);
     status
+}
+
+fn tell_of_waits(conditions: &mut Conditions, ledger: &Ledger, findings: &Findings, now: Timestamp) {
+    match findings.waiting.first() {
+        Some(first) => conditions.set(
+            Application::AWAITING_APPROVAL,
+            Some(true),
+            &format!("{:?}", first.gate),
+            &first.message,
+            now,
+        ),
+        None => conditions.remove(Application::AWAITING_APPROVAL),
+    }
+    let held = |how| {
+        ledger.decisions.values().filter(move |decision| decision.held == Some(how)).map(|decision| &decision.name)
+    };
+    let listed = |how, words: &str| held(how).next().map(|_| format!("{words} on {}", sample(held(how), ", ")));
+    let by =
+        (!ledger.journal.holds.is_empty()).then(|| format!("see the Hold {}", sample(&ledger.journal.holds, ", ")));
+    match Vec::from_iter([listed(Held::Frozen, "frozen"), listed(Held::Pinned, "pinned"), by].into_iter().flatten()) {
+        parts if parts.is_empty() => conditions.remove(Application::HELD),
+        parts => conditions.set(Application::HELD, Some(true), "Held", &parts.join("; "), now),
+    }
 }
 
 fn tell_of_sources(hub: &Hub, app: &Application, ledger: &Ledger, status: &mut ApplicationStatus, now: Timestamp) {
@@ -236,62 +238,4 @@ fn slice_status(slice: &Delivery, ledger: &Ledger, now: Timestamp) -> DeliverySt
     let mut conditions = slice.status.clone().unwrap_or_default().conditions;
     conditions.judge(slice.metadata.generation, &verdict, now);
     DeliveryStatus { conditions, clusters: slice.spec.clusters.iter().filter_map(progress).cloned().collect() }
-}
-
-/// Many clusters' outlooks, in a bounded size.
-struct Tally {
-    counts: ClusterCounts,
-    /// The clusters that can be reached, and have yet to give up the application or some of its replicas.
-    departing: usize,
-    problems: Vec<Problem>,
-    /// The worst among the chosen clusters.
-    worst: Option<Problem>,
-}
-
-impl Tally {
-    fn of<'a>(outlooks: impl Iterator<Item = (&'a Decision, Outlook)>) -> Self {
-        let (mut counts, mut departing, mut problems) = (ClusterCounts::default(), 0, Vec::new());
-        for (decision, Outlook { state, message, .. }) in outlooks {
-            if decision.leaving {
-                counts.leaving += 1;
-                departing += usize::from(!matches!(state, ClusterState::Unknown | ClusterState::Standby));
-            } else {
-                counts.desired += 1;
-                departing += usize::from(decision.share.is_some());
-                counts.ready += i32::from(state == ClusterState::Ready);
-                counts.failed += i32::from(state == ClusterState::Failed);
-                counts.unknown += i32::from(state == ClusterState::Unknown);
-            }
-            if state != ClusterState::Ready {
-                problems.push((decision.leaving, Problem { cluster: decision.name.clone(), state, message }));
-            }
-        }
-        problems.sort_by_key(|(leaving, problem)| (*leaving, problem.state));
-        let worst = problems.first().filter(|(leaving, _)| !leaving).map(|(_, problem)| problem.clone());
-        Self {
-            counts,
-            departing,
-            worst,
-            problems: problems.into_iter().take(MAX_PROBLEMS).map(|(_, problem)| problem).collect(),
-        }
-    }
-
-    fn verdict(&self) -> Verdict {
-        let ClusterCounts { desired, ready, .. } = self.counts;
-        let summary = format!("{ready} of {} ready", counted(desired.unsigned_abs() as usize, "cluster"));
-        let Some(Problem { cluster, state, message }) = &self.worst else {
-            return match self.departing {
-                _ if ready < desired => Standing::Reconciling.because("Progressing", summary),
-                0 => Standing::Ready.because("Healthy", summary),
-                count => Standing::Settling
-                    .because("Leaving", format!("{summary}; still moving off {}", counted(count, "cluster"))),
-            };
-        };
-        let message = if message.is_empty() { summary } else { format!("{summary}; {cluster}: {message}") };
-        match state {
-            ClusterState::Failed => Standing::Stalled.because("ClusterFailed", message),
-            ClusterState::Unknown => Standing::Reconciling.because("ClusterUnreachable", message),
-            _ => Standing::Reconciling.because("Progressing", message),
-        }
-    }
 }

@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{content, hub::Hub};
 
-/// How many are kept, besides those that a cluster has or is to get.
+/// How many are kept, besides those that a cluster has or is to get, that a Hold pins, or that a rollback would go to.
 const HISTORY: usize = 10;
 
 /// On success, the ledger's newest revision is what the sources give, and its content is stored.
@@ -79,7 +79,11 @@ pub(super) async fn ensure(hub: &Arc<Hub>, app: &Arc<Application>, ledger: &mut 
 
 pub(super) async fn collect(hub: &Hub, ledger: &Ledger) -> kube::Result<()> {
     let numbers = hub.revisions.numbered::<i64>(&ledger.key).into_keys();
-    for number in numbers.rev().skip(HISTORY).filter(|number| !ledger.uses(*number)) {
+    let is_pinned = |number: i64| {
+        let mut holds = hub.holds.starting_with(&ledger.key.sibling("")).into_iter().filter_map(|(_, hold)| hold.ok());
+        holds.any(|hold| hold.spec.application == ledger.key.name && hold.spec.revision == Some(number))
+    };
+    for number in numbers.rev().skip(HISTORY).filter(|number| !ledger.uses(*number) && !is_pinned(*number)) {
         let deleted = revisions(hub, ledger).delete(&ledger.numbered(number).name, &DeleteParams::default()).await;
         tolerate(deleted, Status::is_not_found)?;
         hub.revisions.note_deleted(&ledger.numbered(number));

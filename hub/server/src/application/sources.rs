@@ -6,13 +6,13 @@ use atoll_api::{Application, Outline, Provenance, Source, ValuesKind};
 use atoll_proto::{Bundle, BundleError, Digest, Draft, Shelf, ShelfError};
 use atoll_render::{Chart, Manifest, Recipe};
 use atoll_service::clip;
-use atoll_source::{Content, Inputs, SourceError};
+use atoll_source::{Content, Inputs, SourceError, Store};
 use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
 use tokio::task::block_in_place;
 
 use super::{Setback, conduct, stall, trial};
-use crate::hub::Hub;
+use crate::{hub::Hub, tenant};
 
 /// The reason for sources that give the same error for as long as they stay as they are.
 pub(super) const INVALID: &str = "InvalidSource";
@@ -20,6 +20,7 @@ pub(super) const EMPTY: &str = "NoObjects";
 pub(super) const UNREADABLE: &str = "SourceUnreadable";
 pub(super) const UPLOAD_UNREADABLE: &str = "UploadUnreadable";
 
+pub(super) const FORBIDDEN: &str = "TenantForbids";
 const MAX_WARNINGS: usize = 5;
 
 /// What a look has found.
@@ -51,8 +52,17 @@ pub(super) fn asked(app: &Application) -> Digest {
 }
 
 /// Gives `known` back if nothing has moved since it was found.
-pub(super) async fn look(hub: &Hub, app: &Application, asked: Digest, known: Option<Found>) -> Result<Found, Setback> {
-    let (programs, inputs) = (&hub.renderings.driver.programs, gather(hub, app).await?);
+pub(super) async fn look(
+    hub: &Hub,
+    app: &Application,
+    asked: Digest,
+    known: Option<Found>,
+    store: &impl Store,
+) -> Result<Found, Setback> {
+    let tenant = tenant::of(hub, &app.namespace().unwrap_or_default()).map_err(Setback::Verdict)?;
+    tenant.admit(app).map_err(|flaw| stall(FORBIDDEN, flaw.to_string()))?;
+    let programs = &hub.renderings.driver.programs;
+    let inputs = Inputs { tenant: Some(tenant.clone()), ..gather(hub, app).await? };
     let digest = |marks: &[String]| match app.spec.sources.iter().any(Source::is_fetched) {
         true => {
             let versions = app.spec.sources.iter().flat_map(Source::values_from).map(|from| match from.kind {
@@ -60,7 +70,11 @@ pub(super) async fn look(hub: &Hub, app: &Application, asked: Digest, known: Opt
                 ValuesKind::Secret => inputs.secrets.get(&from.name).and_then(ResourceExt::resource_version),
             });
             let refresh = app.annotations().get(Application::REFRESH_ANNOTATION);
-            Digest::of(json!([asked, marks, versions.collect::<Vec<_>>(), refresh]).to_string().as_bytes())
+            Digest::of(
+                json!([asked, marks, versions.collect::<Vec<_>>(), refresh, tenant.spec.sources])
+                    .to_string()
+                    .as_bytes(),
+            )
         }
         false => asked,
     };
@@ -79,7 +93,7 @@ pub(super) async fn look(hub: &Hub, app: &Application, asked: Digest, known: Opt
     if let Some(known) = known.filter(|known| known.content == bundle.digest()) {
         return Ok(Found { inputs, provenance: read.provenance, ..known });
     }
-    let samples = if recipe.varies() { trial::run(hub, app, &recipe).await? } else { Vec::new() };
+    let samples = if recipe.varies() { trial::run(hub, app, &recipe, store).await? } else { Vec::new() };
     let idle = conduct::idle_rules(app, |target| recipe.find(target, &samples));
     let built = Built {
         varies: recipe.varies(),
@@ -119,6 +133,12 @@ async fn gather(hub: &Hub, app: &Application) -> kube::Result<Inputs> {
         app.spec.sources.iter().filter_map(Source::secret_ref).map(|secret| (ValuesKind::Secret, secret.name.clone()));
     let values = app.spec.sources.iter().flat_map(Source::values_from).map(|from| (from.kind, from.name.clone()));
     for (kind, name) in logins.chain(values).collect::<Vec<_>>() {
+        // An Application in a Plan has passed no schema, and the name becomes part of a URL.
+        if !name.starts_with(char::is_alphanumeric)
+            || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-.".contains(&byte))
+        {
+            continue;
+        }
         match kind {
             ValuesKind::Secret => {
                 let found = Api::namespaced(hub.client.clone(), &namespace).get_opt(&name).await?;

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use atoll_api::Application;
 use atoll_render::{Capabilities, Object, Recipe};
-use atoll_source::RenderError;
+use atoll_source::{RenderError, Store};
 use tokio::task::block_in_place;
 
 use super::{Setback, placement, sources, stall};
@@ -16,7 +16,12 @@ pub(super) const FAILED: &str = "RenderFailed";
 const MAX_TRIALS: usize = 16;
 
 /// Gives what each chart has on the first cluster that it works for.
-pub(super) async fn run(hub: &Hub, app: &Application, recipe: &Recipe) -> Result<Vec<Arc<[Object]>>, Setback> {
+pub(super) async fn run(
+    hub: &Hub,
+    app: &Application,
+    recipe: &Recipe,
+    store: &impl Store,
+) -> Result<Vec<Arc<[Object]>>, Setback> {
     let renderer = recipe.check().map_err(|error| stall(sources::INVALID, error.to_string()))?;
     let refused = |error: RenderError, place: &str| stall(FAILED, format!("{error}{place}"));
     let driver = &hub.renderings.driver;
@@ -34,16 +39,14 @@ pub(super) async fn run(hub: &Hub, app: &Application, recipe: &Recipe) -> Result
         }
         let trying = async {
             let variation = variation?;
-            let answers = driver.answer(&renderer, &variation.charts, hub).await?;
+            let answers = driver.answer(&renderer, &variation.charts, store).await?;
             block_in_place(|| renderer.finish(&variation, &answers).map(drop))?;
             Ok(answers)
         };
         match trying.await {
             Ok(answers) => return Ok(answers),
             Err(error @ RenderError::Unavailable(_)) => return Err(refused(error, "")),
-            Err(error) => {
-                drop(first_failure.get_or_insert_with(|| refused(error, &format!(" (for the cluster {name})"))))
-            }
+            Err(error) => first_failure = first_failure.or(Some(refused(error, &format!(" (for the cluster {name})")))),
         }
     }
     if let Some(failure) = first_failure {
@@ -51,5 +54,5 @@ pub(super) async fn run(hub: &Hub, app: &Application, recipe: &Recipe) -> Result
     }
     // There is no cluster yet.
     let requests = renderer.charts(None, &Capabilities::default()).map_err(|error| refused(error.into(), ""))?;
-    driver.answer(&renderer, &requests, hub).await.map_err(|error| refused(error, ""))
+    driver.answer(&renderer, &requests, store).await.map_err(|error| refused(error, ""))
 }

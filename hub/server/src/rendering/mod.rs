@@ -4,9 +4,10 @@
 //! memory. It has a queue of its own, so that a slow chart holds up no placement.
 
 mod pass;
+mod turns;
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
     time::Duration,
 };
@@ -16,12 +17,15 @@ use atoll_api::{Application, Cluster, ClusterName, Content};
 use atoll_gateway::Rendered;
 use atoll_proto::{Bundle, Digest, Draft, wire::AppKey};
 use atoll_render::{Capabilities, ChartKey, InputError, Recipe, Renderer, Variation};
-use atoll_source::{Driver, Programs, RenderError};
+use atoll_source::{Driver, Programs, RenderError, Store};
 use parking_lot::Mutex;
 use quick_cache::{Weighter, sync::Cache};
 use tokio::{task::block_in_place, time::Instant};
 
-use self::pass::{Pass, Results};
+use self::{
+    pass::{Pass, Results},
+    turns::Turns,
+};
 use crate::{cache::Key, content, controller::Outcome, hub::Hub};
 
 const RECENT_RECIPE_BYTES: u64 = 32 << 20;
@@ -39,6 +43,9 @@ struct Memory {
     /// The last pass got an outcome for every cluster.
     is_whole: bool,
     results: Results,
+    /// Some cluster waits for its turn, so news of any may let it go.
+    has_waiters: bool,
+    renewing: BTreeSet<ClusterName>,
 }
 
 #[derive(Clone)]
@@ -62,6 +69,15 @@ impl Renderings {
 
     pub(crate) fn may_see_capabilities(&self, app: &Key) -> bool {
         self.applications.lock().get(app).is_none_or(|memory| !memory.is_blind)
+    }
+
+    pub(crate) fn is_taking_turns(&self, app: &Key) -> bool {
+        self.applications.lock().get(app).is_some_and(|memory| memory.has_waiters || !memory.renewing.is_empty())
+    }
+
+    /// Whether a cluster has been given new objects at the revision that it had, and is not yet healthy with them.
+    pub(crate) fn is_renewing(&self, app: &Key, cluster: &ClusterName) -> bool {
+        self.applications.lock().get(app).is_some_and(|memory| memory.renewing.contains(cluster))
     }
 
     /// Whether [`Self::charts_in_use`] has all that an application's clusters run.
@@ -93,18 +109,21 @@ pub(crate) async fn reconcile(hub: Arc<Hub>, app: Arc<Application>) -> Outcome {
     if hub.inputs().is_err() {
         return Ok(None);
     }
-    let before = {
+    let (before, renewing) = {
         let mut applications = hub.renderings.applications.lock();
         let memory = applications.entry(key.clone()).or_default();
         // Before any cluster is looked at, so that no news of one is missed.
-        memory.is_blind = false;
-        memory.results.clone()
+        (memory.is_blind, memory.has_waiters) = (false, true);
+        (memory.results.clone(), memory.renewing.clone())
     };
-    let (app, mut failed) = (AppKey::new(&key.namespace, &key.name), BTreeMap::new());
-    let mut pass = Pass::new(&hub, &app, before);
+    let (name, mut failed) = (AppKey::new(&key.namespace, &key.name), BTreeMap::new());
+    let (mut pass, mut turns) = (Pass::new(&hub, &name, before), Turns::new(&hub, &name, &app, renewing));
     for (recipe, clusters) in wanted {
         let tell = |cluster: &ClusterName, rendered: Arc<Rendered>| match rendered.outcome {
-            Ok(_) => hub.fleet.render(cluster, &app, rendered),
+            Ok(_) => turns
+                .admit(cluster, rendered)
+                .into_iter()
+                .for_each(|rendered| hub.fleet.render(cluster, &name, rendered)),
             Err(_) => drop(failed.insert(cluster.clone(), rendered)),
         };
         pass.render(recipe, &clusters, tell).await?;
@@ -119,9 +138,11 @@ pub(crate) async fn reconcile(hub: Arc<Hub>, app: Arc<Application>) -> Outcome {
         };
         pass.render(content.digest.parse()?, &clusters, stand_by).await?;
     }
-    failed.into_iter().for_each(|(cluster, rendered)| hub.fleet.render(&cluster, &app, rendered));
+    failed.into_iter().for_each(|(cluster, rendered)| hub.fleet.render(&cluster, &name, rendered));
     let Pass { is_blind, is_whole, results, again_at, .. } = pass;
-    hub.renderings.applications.lock().insert(key, Memory { is_blind, is_whole, results });
+    let Turns { has_waiters, renewing, .. } = turns;
+    let is_whole = is_whole && !has_waiters;
+    hub.renderings.applications.lock().insert(key, Memory { is_blind, is_whole, results, has_waiters, renewing });
     Ok(again_at.map(|at| at.saturating_duration_since(Instant::now())))
 }
 
@@ -137,7 +158,7 @@ pub(crate) async fn bundle(
         let recipe = self::recipe(hub, recipe).await?;
         let renderer = recipe.check()?;
         let variation = vary(hub, &recipe, &renderer, app, cluster).context("its cluster is not known")??;
-        let draft = draft(hub, &renderer, &variation).await?;
+        let draft = draft(hub, &renderer, &variation, hub).await?;
         anyhow::ensure!(draft.digest() == digest, "it has changed since it was ordered");
         Ok(block_in_place(|| draft.pack())?)
     };
@@ -206,14 +227,30 @@ fn vary<'a>(
     name: &ClusterName,
 ) -> Option<Result<Variation<'a>, InputError>> {
     let cluster: Arc<Cluster> = hub.roster.read().members.get(name)?.0.clone();
+    vary_for(hub, recipe, renderer, app, (name, &cluster))
+}
+
+/// The same for a Cluster that may not be the stored one.
+pub(crate) fn vary_for<'a>(
+    hub: &Hub,
+    recipe: &Recipe,
+    renderer: &Renderer<'a>,
+    app: &AppKey,
+    (name, cluster): (&ClusterName, &Cluster),
+) -> Option<Result<Variation<'a>, InputError>> {
     // After a restore it has no status, and an expression would take that for an empty version.
     cluster.status.as_ref()?.kubernetes_version.as_ref()?;
     let capabilities = if recipe.sees_capabilities() { capabilities(hub, name)? } else { Capabilities::default() };
-    Some(renderer.vary(&cluster, &capabilities, &|secret| hub.secrets.get(&Key::new(&app.namespace, secret))?.ok()))
+    Some(renderer.vary(cluster, &capabilities, &|secret| hub.secrets.get(&Key::new(&app.namespace, secret))?.ok()))
 }
 
-async fn draft(hub: &Hub, renderer: &Renderer<'_>, variation: &Variation<'_>) -> Result<Draft, RenderError> {
-    let answers = hub.renderings.driver.answer(renderer, &variation.charts, hub).await?;
+pub(crate) async fn draft(
+    hub: &Hub,
+    renderer: &Renderer<'_>,
+    variation: &Variation<'_>,
+    store: &impl Store,
+) -> Result<Draft, RenderError> {
+    let answers = hub.renderings.driver.answer(renderer, &variation.charts, store).await?;
     block_in_place(|| {
         let rendering = renderer.finish(variation, &answers)?;
         let conduct = (!rendering.conduct.is_empty()).then(|| rendering.conduct.into());

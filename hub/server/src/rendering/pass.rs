@@ -137,7 +137,7 @@ impl<'a> Pass<'a> {
         variation: &Variation<'_>,
         cluster: &ClusterName,
     ) -> Finished {
-        let draft = super::draft(self.hub, renderer, variation).await;
+        let draft = super::draft(self.hub, renderer, variation, self.hub).await;
         if let Ok(draft) = &draft
             && self.hub.fleet.lacks(cluster, self.app, draft.digest())
             && let Ok(bundle) = block_in_place(|| draft.pack())

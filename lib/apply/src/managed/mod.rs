@@ -1,5 +1,7 @@
 //! One owner's objects, and what is due for each.
 
+mod access;
+
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
@@ -10,7 +12,7 @@ use futures::future::join_all;
 use tokio::{sync::Notify, time::Instant};
 
 use crate::{
-    Applier, Conduct, Disposal, Health, Inventory, Manifest, ObjectId,
+    Applier, Conduct, Disposal, Health, Inventory, Manifest, ObjectId, Tenancy,
     job::Starts,
     owner::Owner,
     pods::{PodWatch, Selection},
@@ -32,11 +34,14 @@ pub struct Managed {
     conduct: Option<Arc<Conduct>>,
     objects: Vec<Wanted>,
     prune_retry: Option<Retry>,
+    unbind_retry: Option<Retry>,
     /// Why the last pass held back from pruning.
     spared: Option<Health>,
     /// How many of its definitions were established at the last pass.
     established: usize,
     starts: Starts,
+    /// Its tenant's bindings have been seen to be there.
+    is_granted: bool,
     pod_watches: HashMap<Selection, PodWatch>,
 }
 
@@ -54,10 +59,20 @@ impl Managed {
             default_namespace: String::new(),
             objects: Vec::new(),
             prune_retry: None,
+            unbind_retry: None,
             spared: None,
             established: 0,
             starts: Starts::default(),
+            is_granted: false,
             pod_watches: HashMap::new(),
+        }
+    }
+
+    /// Says as whom to act from here on, and in the removal too. Call it before [`Self::want`].
+    pub fn act_as(&mut self, tenancy: Option<Tenancy>, inventory: &mut Inventory) {
+        // All is applied again, so that what it may no longer do shows.
+        if inventory.tenancy != tenancy {
+            (inventory.tenancy, self.conduct, self.is_granted) = (tenancy, None, false);
         }
     }
 
@@ -69,6 +84,8 @@ impl Managed {
         conduct: Option<Arc<Conduct>>,
         inventory: &mut Inventory,
     ) {
+        self.owner.tenancy.clone_from(&inventory.tenancy);
+        self.applier.peers.update(&self.owner.name, |peer| peer.tenancy.clone_from(&inventory.tenancy));
         let previous = std::mem::take(&mut self.objects);
         let same_terms = self.default_namespace == default_namespace
             && self.conduct.as_ref().zip(conduct.as_ref()).is_some_and(|(old, new)| old.treats_alike(new));
@@ -78,7 +95,7 @@ impl Managed {
         let applied: HashMap<_, _> =
             previous.iter().filter(|_| same_terms).map(|old| (old.manifest.json.get(), old.fingerprint)).collect();
         default_namespace.clone_into(&mut self.default_namespace);
-        self.prune_retry = None;
+        (self.prune_retry, self.unbind_retry) = (None, None);
         // A removal may yet be taken back, and what is left of a release must not then be installed again.
         let is_passive = conduct.observe_only || self.conduct.is_none();
         for (manifest, role) in release::cast(manifests, &conduct.releases, &mut inventory.releases, is_passive) {
@@ -114,6 +131,9 @@ impl Managed {
             self.locate_remembered();
             for object in self.objects.iter_mut().filter(|object| is_sought(object)) {
                 let Manifest { api_version, kind, .. } = &*object.manifest;
+                if self.applier.discovery.remembered(api_version, kind).is_some() {
+                    continue;
+                }
                 let problem = match &answers[api_version] {
                     Ok(()) => format!("the cluster does not serve {kind} in {api_version}; waiting for its definition"),
                     Err(error) => format!("cannot ask the cluster about {api_version}: {}", describe(error)),
@@ -129,6 +149,7 @@ impl Managed {
             let awake = self.objects.iter().filter(|object| !object.role.is_dormant);
             awake.flat_map(|object| &object.target).for_each(|target| inventory.intend(&target.id));
         }
+        self.intend_bindings(inventory);
     }
 
     /// Applies what is new, changed, drifted or due for another try: order by order, within that stage by stage, and all
@@ -136,20 +157,14 @@ impl Managed {
     /// that this one depends on; a repair does not.
     pub async fn apply(&mut self, inventory: &mut Inventory) {
         join_all(self.targets().map(|target| target.watch.started())).await;
+        self.applier.holds.started().await;
         for object in &mut self.objects {
             object.waits_for = None;
             object.recall(&mut self.starts, inventory);
         }
         let now = Instant::now();
         let is_due = |object: &Wanted| object.due_at().is_some_and(|at| at <= now);
-        self.ensure_namespace(
-            self.objects
-                .iter()
-                .filter(|object| is_due(object) && !object.is_only_surveyed())
-                .flat_map(|object| &object.target)
-                .collect(),
-        )
-        .await;
+        self.open_way(inventory, is_due).await;
         let mut waves = BTreeMap::<_, Vec<_>>::new();
         self.objects.iter_mut().for_each(|object| waves.entry(object.order()).or_default().push(object));
         let mut unhealthy = self.applier.peers.awaited(&inventory.depends_on);
@@ -209,12 +224,17 @@ impl Managed {
     /// Lets go of what the inventory has and is not wanted. It does nothing until all that is wanted has been applied, nor
     /// stops a workload while a wanted one is unhealthy: until then the old objects may be all that keeps things running.
     pub async fn prune(&mut self, inventory: &mut Inventory, disposal: Disposal) {
+        self.prune_objects(inventory, disposal).await;
+        self.close_ways(inventory).await;
+    }
+
+    async fn prune_objects(&mut self, inventory: &mut Inventory, disposal: Disposal) {
         self.spared = None;
         if inventory.observe_only && self.conduct.is_some() {
             return;
         }
         let disposal = if inventory.observe_only { Disposal::Release } else { disposal };
-        let is_ending = self.conduct.is_none() && disposal == Disposal::Delete && !inventory.is_empty();
+        let is_ending = self.conduct.is_none() && disposal == Disposal::Delete && !inventory.objects.is_empty();
         if let Some(dependent) = self.applier.peers.dependent(&self.owner.name).filter(|_| is_ending) {
             self.spared =
                 Some(Health::Progressing(format!("its removal waits for that of {dependent}, which depends on it")));
@@ -222,7 +242,7 @@ impl Managed {
             return;
         }
         let wanted: BTreeSet<_> = self.targets().map(|target| &target.id).collect();
-        let surplus: Vec<_> = inventory.objects.iter().filter(|id| !wanted.contains(id)).cloned().collect();
+        let mut surplus: Vec<_> = inventory.objects.iter().filter(|id| !wanted.contains(id)).cloned().collect();
         let is_sick = |target: &Target| {
             target.id.is_workload() && target.watch.get(&target.id).is_none_or(|seen| seen.health != Health::Ready)
         };
@@ -235,12 +255,19 @@ impl Managed {
         if is_held || self.prune_retry.as_ref().is_some_and(|retry| retry.at > Instant::now()) {
             return;
         }
-        let mut outcome = Health::Ready;
-        if !surplus.is_empty() {
+        let mut outcome = self.open_way_out(&mut surplus, inventory).await.err().unwrap_or(Health::Ready);
+        if outcome == Health::Ready && !surplus.is_empty() {
             let wanted =
                 self.targets().filter_map(|target| target.watch.get(&target.id)).map(|seen| seen.uid).collect();
-            outcome =
-                Pruning { applier: &self.applier, owner: &self.owner, disposal, wanted }.run(surplus, inventory).await;
+            outcome = Pruning {
+                applier: &self.applier,
+                owner: &self.owner,
+                disposal,
+                wanted,
+                is_last: self.conduct.is_none(),
+            }
+            .run(surplus, inventory)
+            .await;
         }
         let previous = self.prune_retry.take();
         if outcome != Health::Ready {
@@ -267,7 +294,7 @@ impl Managed {
                 Some(trouble) => health.map(|reason| format!("{reason}: {trouble}")),
                 None => health,
             });
-        let pruning = self.prune_retry.iter().map(|retry| retry.problem.clone());
+        let pruning = self.prune_retry.iter().chain(&self.unbind_retry).map(|retry| retry.problem.clone());
         let health = Health::worst(explained.chain(pruning).chain(self.spared.clone()));
         self.applier
             .peers
@@ -297,24 +324,11 @@ impl Managed {
 
     /// Resolves when another pass may have something to do.
     pub async fn changed(&self) {
-        let pruning = self.prune_retry.iter().filter(|_| self.is_applied()).map(|retry| retry.at);
+        let pruning =
+            self.prune_retry.iter().filter(|_| self.is_applied()).chain(&self.unbind_retry).map(|retry| retry.at);
         match self.objects.iter().filter_map(Wanted::due_at).chain(pruning).min() {
             Some(at) => drop(tokio::time::timeout_at(at, self.waker.notified()).await),
             None => self.waker.notified().await,
-        }
-    }
-
-    async fn ensure_namespace(&self, due: Vec<&Target>) {
-        let name = &self.default_namespace;
-        let is_needed =
-            due.iter().any(|Target { id, watch }| id.namespace.as_ref() == Some(name) && watch.get(id).is_none());
-        let is_declared = self.targets().any(|target| target.id.is("", "Namespace") && target.id.name == *name);
-        if is_needed
-            && !is_declared
-            && let Err(error) = self.applier.ensure_namespace(name).await
-        {
-            // The objects in it fail next, and so get another try.
-            tracing::warn!(namespace = name, "cannot make the namespace: {}", describe(&error));
         }
     }
 
@@ -331,15 +345,10 @@ impl Managed {
         for object in self.objects.iter_mut().filter(|object| object.target.is_none()) {
             let manifest = &object.manifest;
             let Some(kind) = self.applier.discovery.remembered(&manifest.api_version, &manifest.kind) else { continue };
-            let id = ObjectId {
-                group: kind.resource.group.clone(),
-                kind: manifest.kind.clone(),
-                namespace: kind
-                    .namespaced
-                    .then(|| manifest.namespace.as_ref().unwrap_or(&self.default_namespace).clone()),
-                name: manifest.name.clone(),
-            };
-            if taken.insert(id.clone()) {
+            let id = kind.locate(manifest, &self.default_namespace);
+            if let Some(Err(why)) = self.owner.tenancy.as_ref().map(|tenancy| tenancy.admit(&id, &self.applier.home)) {
+                object.retry = Retry::after(object.retry.take(), Health::Failed(why));
+            } else if taken.insert(id.clone()) {
                 object.target = Some(Target { id, watch: self.applier.watches.of(&kind) });
                 object.retry = None;
             } else {

@@ -1,0 +1,129 @@
+//! `atoll approve` and `atoll retry`.
+
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use atoll_api::{Application, Approval, ApprovalSpec, Phase, Subject};
+use k8s_openapi::{api::authentication::v1::SelfSubjectReview, jiff::Timestamp};
+use kube::{
+    Api, Resource, ResourceExt,
+    api::{Patch, PatchParams, PostParams},
+};
+use serde_json::json;
+
+use super::{
+    Answer, lookup,
+    wait::{Waited, until_ready},
+};
+use crate::{
+    connection::{Connection, object_name},
+    output::{self, Output, plain},
+};
+
+#[derive(Debug, clap::Args)]
+pub(super) struct Approve {
+    /// The Application whose change waits
+    #[arg(value_name = "[KIND/]NAME", value_parser = subject)]
+    name: String,
+    /// Which change, if several wait
+    #[arg(long, ignore_case = true, value_parser = ["Stage", "Removal", "Move", "Failover", "ClusterAhead"])]
+    gate: Option<String>,
+    /// Approve only the change with this digest, as `atoll status -o json` gives it
+    #[arg(long)]
+    digest: Option<String>,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Debug, clap::Args)]
+pub(super) struct Retry {
+    /// The Application whose rollout has failed
+    #[arg(value_parser = object_name)]
+    name: String,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Approve {
+    pub(super) async fn run(self, hub: &Connection) -> anyhow::Result<Answer> {
+        let (name, client) = (&self.name, hub.client().await?);
+        let all = lookup::application(&client, name).await?.status.unwrap_or_default().approvals;
+        let listed = || {
+            all.iter().map(|waiting| format!("\n  {:?}: {}", waiting.gate, plain(&waiting.message))).collect::<String>()
+        };
+        let meant = all.iter().filter(|waiting| {
+            self.gate.as_ref().is_none_or(|gate| gate.eq_ignore_ascii_case(&format!("{:?}", waiting.gate)))
+                && self.digest.as_ref().is_none_or(|digest| *digest == waiting.digest)
+        });
+        let waiting = match meant.collect::<Vec<_>>()[..] {
+            [only] => only,
+            [] => {
+                match all.is_empty() {
+                    true => eprintln!("Nothing of {name} waits for an Approval."),
+                    false => eprintln!("No such change of {name} waits. These do:{}", listed()),
+                }
+                return Ok(Answer::No);
+            }
+            _ => bail!("several changes of {name} wait; say which with --gate:{}", listed()),
+        };
+        let review = Api::all(client.clone()).create(&PostParams::default(), &SelfSubjectReview::default()).await?;
+        let approver = review
+            .status
+            .and_then(|status| status.user_info?.username)
+            .context("the API server did not say who you are")?;
+        let subject = Subject { kind: Application::kind(&()).into_owned(), name: name.clone() };
+        let mut approval = Approval::new("", ApprovalSpec { subject, digest: waiting.digest.clone(), approver });
+        (approval.metadata.name, approval.metadata.generate_name) = (None, Some(format!("{name}-")));
+        let approvals = Api::<Approval>::default_namespaced(client);
+        let approval = approvals.create(&PostParams::default(), &approval).await?;
+        match until_ready(approvals, &approval, |approval| approval.status.as_ref(), Duration::from_secs(60), |_| {})
+            .await?
+        {
+            Waited::Ready(used) => {
+                let text = || {
+                    format!(
+                        "approval.atoll.dev/{} lets {name} go on with {}\n",
+                        used.name_any(),
+                        plain(&waiting.message)
+                    )
+                };
+                output::print(&self.output.render(&used, text)?)?;
+                Ok(Answer::Yes)
+            }
+            Waited::Stalled(why) | Waited::TimedOut(why) => {
+                eprintln!("approval.atoll.dev/{}: {}", approval.name_any(), plain(&why));
+                Ok(Answer::No)
+            }
+        }
+    }
+}
+
+impl Retry {
+    pub(super) async fn run(self, hub: &Connection) -> anyhow::Result<Answer> {
+        let (name, client) = (&self.name, hub.client().await?);
+        let rollout = lookup::application(&client, name).await?.status.and_then(|status| status.rollout);
+        let Some(failed) = rollout.filter(|rollout| matches!(rollout.phase, Phase::Halted | Phase::RolledBack)) else {
+            eprintln!("The rollout of {name} has not failed; see `atoll status {name}`.");
+            return Ok(Answer::No);
+        };
+        let patch = json!({"metadata": {"annotations": {Application::RETRY_ANNOTATION: Timestamp::now().to_string()}}});
+        let applications = Api::<Application>::default_namespaced(client);
+        let app = applications.patch(name, &PatchParams::default(), &Patch::Merge(patch)).await?;
+        ensure!(!app.spec.suspend, "it is tried again once spec.suspend is false");
+        output::print(
+            &self.output.render(&app, || format!("revision {} of {name} is tried again\n", failed.revision))?,
+        )?;
+        Ok(Answer::Yes)
+    }
+}
+
+fn subject(text: &str) -> Result<String, &'static str> {
+    let kinds =
+        ["application", "applications", "application.atoll.dev", "applications.atoll.dev", "atollapp", "atollapps"];
+    match text.split_once('/') {
+        Some((kind, _)) if !kinds.iter().any(|known| known.eq_ignore_ascii_case(kind)) => {
+            Err("only an Application has changes that wait")
+        }
+        split => object_name(split.map_or(text, |(_, name)| name)),
+    }
+}

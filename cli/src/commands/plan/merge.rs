@@ -1,0 +1,93 @@
+//! What the hub's API server would store of some files, by a dry run: with its defaults and its refusals, and with the
+//! fields that others have set.
+
+use anyhow::{Context, ensure};
+use atoll_api::{Application, Cluster, PlacementPolicy};
+use atoll_render::Manifest;
+use kube::{
+    Api, Client, ResourceExt,
+    api::{ApiResource, DynamicObject, Patch, PatchParams},
+};
+use serde_json::{Value, json};
+
+use crate::{connection::object_name, offline::Objects};
+
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+pub(super) async fn as_stored(client: &Client, manifests: &[Manifest]) -> anyhow::Result<Vec<Value>> {
+    // It names the file and the line of a misspelt key.
+    Objects::from(manifests, client.default_namespace())?;
+    let kinds = [
+        ApiResource::erase::<Application>(&()),
+        ApiResource::erase::<PlacementPolicy>(&()),
+        ApiResource::erase::<Cluster>(&()),
+    ];
+    let mut stored = Vec::new();
+    for Manifest { origin, value } in
+        manifests.iter().filter(|manifest| manifest.value["apiVersion"] == kinds[0].api_version)
+    {
+        match kinds.iter().find(|kind| value["kind"] == kind.kind) {
+            Some(kind) => stored.push(rehearse(client, kind, value.clone()).await.context(origin.clone())?),
+            None => {
+                eprintln!("warning: {origin}: the plan leaves out this {}, and goes by what the hub has", value["kind"])
+            }
+        }
+    }
+    ensure!(
+        !stored.is_empty(),
+        "the files have no Application, PlacementPolicy or Cluster of atoll.dev; for an application's own manifests, run `atoll plan NAME -f ...`"
+    );
+    Ok(stored)
+}
+
+async fn rehearse(client: &Client, kind: &ApiResource, mut object: Value) -> anyhow::Result<Value> {
+    let text = |key: &str| object["metadata"][key].as_str().map(object_name).transpose().map_err(anyhow::Error::msg);
+    let (name, namespace) =
+        (text("name").context("metadata.name")?.unwrap_or_default(), text("namespace").context("metadata.namespace")?);
+    let api = match kind.kind.as_str() {
+        "Cluster" => Api::<DynamicObject>::all_with(client.clone(), kind),
+        _ => Api::namespaced_with(client.clone(), namespace.as_deref().unwrap_or(client.default_namespace()), kind),
+    };
+    let is_written = |key: &String| ["name", "labels", "annotations"].contains(&key.as_str());
+    object["metadata"].as_object_mut().into_iter().for_each(|metadata| metadata.retain(|key, _| is_written(key)));
+    object.as_object_mut().into_iter().for_each(|fields| drop(fields.remove("status")));
+
+    // A field that the file has dropped goes only if whoever applies the file had set it, so this does as they would.
+    let live = api.get_opt(&name).await?;
+    let recorded =
+        live.as_ref().and_then(|live| serde_json::from_str::<Value>(live.annotations().get(LAST_APPLIED)?).ok());
+    let entries = live.iter().flat_map(|live| live.managed_fields());
+    let mut appliers =
+        entries.filter(|entry| entry.operation.as_deref() == Some("Apply") && entry.subresource.is_none());
+    let params = PatchParams::default().dry_run().validation_strict();
+    let mut after = match (appliers.next().and_then(|entry| entry.manager.clone()), recorded) {
+        (None, Some(recorded)) => {
+            strike(&mut object["spec"], &recorded["spec"]);
+            ["labels", "annotations"]
+                .iter()
+                .for_each(|key| strike(&mut object["metadata"][key], &recorded["metadata"][key]));
+            api.patch(&name, &params, &Patch::Merge(object)).await?
+        }
+        (manager, _) => {
+            let params = PatchParams { field_manager: manager.or(Some("kubectl".to_owned())), force: true, ..params };
+            api.patch(&name, &params, &Patch::Apply(object)).await?
+        }
+    };
+    after.metadata.managed_fields = None;
+    after.annotations_mut().remove(LAST_APPLIED);
+    Ok(json!(after))
+}
+
+/// Makes a mapping a merge patch that also removes the keys which only the recorded one has.
+fn strike(patch: &mut Value, recorded: &Value) {
+    if patch.is_null() {
+        *patch = json!({});
+    }
+    let Some(fields) = patch.as_object_mut() else { return };
+    for (key, before) in recorded.as_object().into_iter().flatten() {
+        let now = fields.entry(key).or_insert(Value::Null);
+        if now.is_object() {
+            strike(now, before);
+        }
+    }
+}

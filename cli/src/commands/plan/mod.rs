@@ -1,0 +1,146 @@
+//! `atoll plan`.
+
+mod merge;
+mod show;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+    time::Duration,
+};
+
+use anyhow::{Context, ensure};
+use atoll_api::{Application, ApplicationForecast, Forecast, Packet, PlanSpec};
+use atoll_proto::{Bundle, Shelf};
+use atoll_service::{positive_duration, tolerate};
+use kube::{
+    Api, Client, ResourceExt,
+    api::{ListParams, Patch, PatchParams},
+    core::Status,
+};
+use serde_json::{Value, json};
+
+use super::{Answer, lookup, wait};
+use crate::{
+    connection::{Connection, object_name},
+    files,
+    output::{self, Format, Output},
+    upload::Files,
+};
+
+#[derive(Debug, clap::Args)]
+#[command(
+    after_help = "The exit status is 0 if nothing would change, 1 if something would, and 2 if the hub would refuse a change.\n\n\
+    Examples:\n  atoll plan -f fleet/ -o markdown\n  atoll plan shop -f manifests/    # what `atoll deploy shop -f manifests/` would do"
+)]
+pub(super) struct PlanCommand {
+    /// An Application, whose new manifests or chart the files are; left out, the files are Applications, policies and Clusters
+    #[arg(value_parser = object_name)]
+    name: Option<String>,
+    /// A file, a folder, or - for standard input; may be repeated
+    #[arg(short = 'f', long = "filename", value_name = "PATH", required = true, num_args = 1..)]
+    paths: Vec<PathBuf>,
+    /// A file of values for the chart; may be repeated
+    #[arg(long, value_name = "FILE", requires = "name")]
+    values: Vec<PathBuf>,
+    /// How long to wait for the hub's answer in each namespace
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = positive_duration)]
+    timeout: Duration,
+    /// Print for a program to read, or for a merge request
+    #[arg(short = 'o', long = "output", value_name = "FORMAT")]
+    form: Option<Form>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+enum Form {
+    Json,
+    Yaml,
+    Markdown,
+}
+
+impl PlanCommand {
+    pub(super) async fn run(self, hub: &Connection) -> anyhow::Result<Answer> {
+        let (client, proposed) = match &self.name {
+            Some(name) => {
+                let (files, client) = (Files::read(&self.paths, &self.values, None).await?, hub.client().await?);
+                let app = with_files(&client, name, files).await?;
+                (client, vec![app])
+            }
+            None => {
+                let (manifests, client) = (files::read(&self.paths)?, hub.client().await?);
+                let proposed = merge::as_stored(&client, &manifests).await?;
+                (client, proposed)
+            }
+        };
+        let mut forecast = Forecast::default();
+        for (namespace, objects) in by_namespace(&client, proposed).await? {
+            let asked = self.ask(&client, &namespace, objects).await;
+            forecast.applications.extend(asked.with_context(|| format!("in the namespace {namespace}"))?);
+        }
+        output::print(&match self.form {
+            None => show::text(&forecast),
+            Some(Form::Markdown) => show::markdown(&forecast),
+            Some(Form::Json) => Output { format: Some(Format::Json) }.render(&forecast, String::new)?,
+            Some(Form::Yaml) => Output { format: Some(Format::Yaml) }.render(&forecast, String::new)?,
+        })?;
+        let refused = forecast.applications.iter().find_map(|app| Some((app, app.error.as_ref()?)));
+        if let Some((app, why)) = refused {
+            anyhow::bail!("{}/{}: {}", app.namespace, app.name, output::plain(why));
+        }
+        Ok(if forecast.applications.iter().any(ApplicationForecast::changes_anything) {
+            Answer::No
+        } else {
+            Answer::Yes
+        })
+    }
+
+    async fn ask(
+        &self,
+        client: &Client,
+        namespace: &str,
+        objects: Vec<Value>,
+    ) -> anyhow::Result<Vec<ApplicationForecast>> {
+        let (shelf, bundle) = (Shelf::new(client.clone(), namespace, Shelf::UPLOADS), Bundle::pack(objects)?);
+        let packet = Packet { digest: bundle.digest().to_string(), bundle: shelf.enclose(&bundle).await? };
+        let question = PlanSpec { explain: None, preview: Some(packet) };
+        let answer = wait::ask(&Api::namespaced(client.clone(), namespace), question, self.timeout).await?;
+        let packet = answer.preview.context("the hub gave no answer; upgrade it")?;
+        Ok(shelf.open(&packet.digest, packet.bundle.as_deref()).await?.objects()?)
+    }
+}
+
+/// The Application as `atoll deploy` would leave it. The files are uploaded, and collected since nothing refers to them.
+async fn with_files(client: &Client, name: &str, files: Files) -> anyhow::Result<Value> {
+    let app = lookup::application(client, name).await?;
+    ensure!(!files.manifests.is_empty() || files.chart.is_some(), "the files have no objects");
+    let objects = atoll_render::assemble(files.manifests.clone(), app.target_namespace())?;
+    let sources = files.store(client, objects, &app.spec.sources).await?;
+    let (applications, rehearsal) =
+        (Api::<Application>::default_namespaced(client.clone()), PatchParams::default().dry_run());
+    Ok(json!(applications.patch(name, &rehearsal, &Patch::Merge(json!({"spec": {"sources": sources}}))).await?))
+}
+
+/// A Cluster bears on every namespace that has an Application.
+async fn by_namespace(client: &Client, objects: Vec<Value>) -> anyhow::Result<BTreeMap<String, Vec<Value>>> {
+    let (clusters, others): (Vec<_>, Vec<_>) = objects.into_iter().partition(|object| object["kind"] == "Cluster");
+    let mut grouped = BTreeMap::<_, Vec<_>>::new();
+    for object in others {
+        grouped
+            .entry(object["metadata"]["namespace"].as_str().unwrap_or_default().to_owned())
+            .or_default()
+            .push(object);
+    }
+    if !clusters.is_empty() {
+        let all = Api::<Application>::all(client.clone()).list_metadata(&ListParams::default()).await;
+        let namespaces = match tolerate(all, Status::is_forbidden)? {
+            Some(all) => all.iter().filter_map(ResourceExt::namespace).collect(),
+            None => {
+                eprintln!("warning: you may not list every Application, so those of other namespaces are left out");
+                BTreeSet::from([client.default_namespace().to_owned()])
+            }
+        };
+        namespaces.into_iter().for_each(|namespace| _ = grouped.entry(namespace).or_default());
+        grouped.values_mut().for_each(|objects| objects.extend(clusters.iter().cloned()));
+    }
+    Ok(grouped)
+}

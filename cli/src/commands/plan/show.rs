@@ -1,0 +1,121 @@
+//! A forecast, for people.
+
+use atoll_api::{ApplicationForecast, ClusterName, FieldChange, Forecast, ObjectChange};
+use atoll_service::counted;
+use serde_json::Value;
+use similar::{ChangeTag, TextDiff};
+
+use crate::output::plain;
+
+/// JSON has them all.
+const MAX_NAMES: usize = 12;
+
+pub(super) fn text(forecast: &Forecast) -> String {
+    let section = |app: &ApplicationForecast| format!("{}/{}\n{}\n", app.namespace, app.name, lines(app));
+    forecast.applications.iter().map(section).collect::<String>() + &summary(forecast) + "\n"
+}
+
+/// All that comes from users or clusters is fenced, so none of it is read as markup.
+pub(super) fn markdown(forecast: &Forecast) -> String {
+    let section = |app: &ApplicationForecast| {
+        let body = lines(app);
+        let fence = "`".repeat(body.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
+        format!("\n### `{}/{}`\n\n{fence}diff\n{body}{fence}\n", app.namespace, app.name)
+    };
+    format!("## Atoll plan\n\n{}\n{}", summary(forecast), forecast.applications.iter().map(section).collect::<String>())
+}
+
+fn summary(forecast: &Forecast) -> String {
+    let all = || forecast.applications.iter();
+    let groups = || all().flat_map(|app| &app.groups);
+    let count = |actions: &[&str]| -> usize {
+        let of = |changes: &[ObjectChange]| changes.iter().filter(|change| actions.contains(&&*change.action)).count();
+        groups().map(|group| group.clusters.len() * of(&group.changes)).sum()
+    };
+    let unasked: usize = all().flat_map(|app| &app.not_asked).map(|unasked| unasked.clusters.len()).sum();
+    let refused = all().filter(|app| app.error.is_some()).count();
+    if refused == 0 && !all().any(ApplicationForecast::changes_anything) {
+        return "No changes.".to_owned();
+    }
+    let mut parts = vec![format!(
+        "{} to create, {} to change, {} to delete",
+        count(&["Create"]),
+        count(&["Update", "Replace"]),
+        count(&["Delete"])
+    )];
+    parts.extend(Some(count(&["Fail"])).filter(|failing| *failing > 0).map(|failing| format!("{failing} would fail")));
+    parts.extend((unasked > 0).then(|| format!("{} not asked", counted(unasked, "cluster"))));
+    parts.extend((refused > 0).then(|| format!("{} refused", counted(refused, "application"))));
+    format!("Plan: {}.", parts.join("; "))
+}
+
+/// The first column has the marks of a diff.
+fn lines(app: &ApplicationForecast) -> String {
+    let mut lines = Vec::new();
+    lines.extend(app.error.iter().map(|why| format!("! refused: {why}")));
+    lines.extend((!app.gained.is_empty()).then(|| format!("+ gains {}", names(&app.gained))));
+    lines.extend((!app.lost.is_empty()).then(|| format!("- loses {}", names(&app.lost))));
+    let share = |replicas: Option<i32>| replicas.map_or("none".to_owned(), |count| count.to_string());
+    let moves = app
+        .replicas
+        .iter()
+        .map(|moved| format!("  replicas on {}: {} -> {}", moved.cluster, share(moved.from), share(moved.to)));
+    lines.extend(moves.take(MAX_NAMES));
+    lines.extend(
+        app.replicas.len().checked_sub(MAX_NAMES + 1).map(|more| format!("  replicas change on {} more", more + 1)),
+    );
+    lines.extend(app.notes.iter().map(|note| format!("! {note}")));
+    lines.extend(
+        app.not_asked.iter().map(|unasked| format!("! not asked, as {}: {}", unasked.reason, names(&unasked.clusters))),
+    );
+    for group in &app.groups {
+        lines.push(format!("@@ on {} @@", names(&group.clusters)));
+        group.changes.iter().for_each(|change| object(change, &mut lines));
+    }
+    lines.extend((app.error.is_none() && !app.changes_anything()).then(|| "  no changes".to_owned()));
+    lines.iter().map(|line| plain(line) + "\n").collect()
+}
+
+fn object(change: &ObjectChange, lines: &mut Vec<String>) {
+    let mark = match change.action.as_str() {
+        "Create" => '+',
+        "Delete" => '-',
+        "Replace" | "Fail" => '!',
+        _ => ' ',
+    };
+    let place = change.namespace.as_ref().map(|namespace| format!("{namespace}/")).unwrap_or_default();
+    let note = if change.note.is_empty() { String::new() } else { format!(" ({})", change.note) };
+    lines.push(format!("{mark} {} {} {place}{}{note}", change.action.to_lowercase(), change.kind, change.name));
+    for FieldChange { path, from, to } in &change.fields {
+        let (old, new) = (written(from), written(to));
+        if [&old, &new].iter().all(|text| text.lines().count() <= 1) {
+            let sides = [('-', from, old), ('+', to, new)].into_iter().filter(|(_, value, _)| !value.is_null());
+            lines.extend(sides.map(|(mark, _, text)| format!("{mark}     {path}: {}", text.trim_end())));
+            continue;
+        }
+        lines.push(format!("      {path}:"));
+        let diff = TextDiff::from_lines(&old, &new);
+        for line in diff.grouped_ops(2).iter().flatten().flat_map(|operation| diff.iter_changes(operation)) {
+            let mark = match line.tag() {
+                ChangeTag::Delete => '-',
+                ChangeTag::Insert => '+',
+                ChangeTag::Equal => ' ',
+            };
+            lines.push(format!("{mark}       {}", line.value().trim_end()));
+        }
+    }
+}
+
+fn written(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) if text.contains('\n') => text.clone(),
+        Value::Array(_) | Value::Object(_) => serde_saphyr::to_string(value).unwrap_or_else(|_| value.to_string()),
+        _ => value.to_string(),
+    }
+}
+
+fn names(clusters: &[ClusterName]) -> String {
+    let shown = clusters.iter().take(MAX_NAMES).map(ClusterName::as_str).collect::<Vec<_>>().join(", ");
+    if clusters.len() > MAX_NAMES { format!("{shown} and {} more", clusters.len() - MAX_NAMES) } else { shown }
+}

@@ -1,0 +1,121 @@
+//! All that decides an application's next step, in its order: the rollout, the wait before a move, the removal brake,
+//! and making before breaking.
+
+use std::collections::BTreeMap;
+
+use ahash::AHashMap;
+use atoll_api::{ClusterName, Decision, DeletionPolicy, Exit, Flaw, Journal, RolloutStatus};
+use k8s_openapi::jiff::Timestamp;
+
+use crate::{
+    Consent, Gate, Goal, Pace, Placement, Request, Sighting, Terms, brake,
+    rollout::{self, Runner, Sent, Step},
+    step,
+};
+
+pub struct Change<'a> {
+    pub request: &'a Request<'a>,
+    pub placement: &'a Placement,
+    pub pace: &'a Pace<'a>,
+    pub newest: i64,
+    /// The value of the annotation that asks for another try.
+    pub retry: Option<&'a str>,
+    /// A move would leave volumes behind, and has to be approved.
+    pub is_anchored: bool,
+    pub departure: DeletionPolicy,
+    /// No cluster is to give up a copy that it can be reached for.
+    pub cautious: bool,
+}
+
+pub struct Advance {
+    pub decisions: BTreeMap<ClusterName, Decision>,
+    pub rollout: RolloutStatus,
+    /// When the next step could differ with nothing changed but the time.
+    pub review_at: Option<Timestamp>,
+}
+
+/// The next decisions. `journal` is brought up to date, and must be stored no later than they are. An error is a flaw in
+/// a stage's match that shows only on some cluster.
+pub fn advance(
+    change: &Change<'_>,
+    journal: &mut Journal,
+    sight: impl Fn(&ClusterName) -> Sighting,
+    consent: Consent<'_>,
+) -> Result<Advance, Flaw> {
+    let Change { request, placement, pace, newest, retry, .. } = *change;
+    let Request { standing, bounds, now, settled_at, .. } = *request;
+    let running = |name: &ClusterName| standing.get(name).filter(|decision| decision.removal.is_none());
+    let mut runners = Vec::new();
+    let is_at_rest = journal.rollout.as_ref().is_some_and(|course| course.complete && course.revision == newest)
+        && bounds.grips.is_empty()
+        && placement.targets.keys().all(|name| running(name).is_some_and(|decision| decision.revision == newest));
+    if !is_at_rest {
+        runners = self::runners(change, &sight)?;
+    }
+    let oldest = || runners.iter().filter_map(|runner| Some(runner.has.as_ref()?.revision)).min();
+    let course = rollout::course(journal, newest, oldest, retry, now);
+    // Someone has gone back to that revision everywhere, and so it is the last good one, whatever came through since.
+    let pins = || runners.iter().map(|runner| bounds.grip(runner.name).pinned.filter(|pinned| *pinned < newest));
+    if !course.complete && !course.rolled_back && pins().all(|pinned| pinned.is_some()) {
+        course.from = pins().max().flatten().or(course.from);
+    }
+    let (rollout, review_at) = if is_at_rest {
+        course.retried = retry.map(str::to_owned).or(course.retried.take());
+        (rollout::completed(course, placement.targets.len()), None)
+    } else {
+        let mut step = Step { pace, course, runners: &mut runners, now, settled_at, review_at: None };
+        (step.take(retry, consent), step.review_at)
+    };
+    let (revision, is_under_way) = (course.aim(), !course.complete && !course.rolled_back);
+
+    let mut terms = Terms { grips: bounds.grips.clone(), is_under_way, ..Terms::default() };
+    let (mut replaced, mut is_stuck) = (Vec::new(), false);
+    if let Some((from, to)) = change.is_anchored.then(|| brake::moving(request, placement)).flatten() {
+        is_stuck = !consent(Gate::Move { from: from.clone(), to });
+        replaced.extend(from.into_iter().filter(|_| !is_stuck));
+    }
+    terms.sent =
+        runners.into_iter().map(|runner| runner.has.filter(|_| !is_stuck || running(runner.name).is_some())).collect();
+    let exits = brake::exits(request, placement, &mut journal.departures, consent);
+    (terms.braked, terms.forced) = (exits.braked, exits.forced);
+
+    let goal = Goal::Run {
+        revision,
+        placement,
+        departure: change.departure,
+        cautious: change.cautious || is_stuck,
+        terms: &terms,
+    };
+    let mut decisions = step(standing, goal, sight, now);
+    for decision in decisions.values_mut().filter(|decision| decision.leaving) {
+        decision.replaced |= replaced.binary_search(&decision.name).is_ok();
+        if terms.braked.contains(&decision.name) {
+            decision.exit = Some(Exit::Braked);
+        } else if exits.cleared.contains(&decision.name) {
+            decision.exit = Some(Exit::Cleared);
+        }
+    }
+    journal.holds.clone_from(&bounds.holds);
+    Ok(Advance { decisions, rollout, review_at: review_at.into_iter().chain(bounds.review_at).min() })
+}
+
+/// One for each chosen cluster, by name.
+fn runners<'a>(change: &Change<'a>, sight: &impl Fn(&ClusterName) -> Sighting) -> Result<Vec<Runner<'a>>, Flaw> {
+    let Change { request, placement, pace, .. } = *change;
+    let staged = request.fleet.iter().take_while(|_| pace.stages.len() > 1);
+    let clusters: AHashMap<_, _> = staged.map(|member| (member.name, member.cluster)).collect();
+    let runner = |name: &'a ClusterName| {
+        let (sighting, grip) = (sight(name), request.bounds.grip(name));
+        let (stage, domain) = clusters.get(name).map_or(Ok((0, None)), |cluster| pace.place(cluster))?;
+        let has = match request.standing.get(name) {
+            Some(decision) => decision.removal.is_none().then(|| Sent::of(decision)),
+            None => sighting.holds.map(Sent::excused),
+        };
+        let has = match grip.pinned {
+            Some(pinned) if has.as_ref().is_none_or(|sent| sent.revision != pinned) => Some(Sent::excused(pinned)),
+            _ => has,
+        };
+        Ok(Runner { name, has, vitals: sighting.vitals, is_held: grip.held().is_some(), stage, domain })
+    };
+    placement.targets.keys().map(runner).collect()
+}

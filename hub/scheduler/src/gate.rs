@@ -1,0 +1,72 @@
+//! The changes that wait for a person.
+
+use std::fmt;
+
+use atoll_api::{ClusterName, GateKind};
+
+use crate::explain::{counted, listed};
+
+/// All that an Approval of it consents to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Gate {
+    Stage {
+        name: String,
+    },
+    /// `of` have the application.
+    Removal {
+        clusters: Vec<ClusterName>,
+        of: usize,
+    },
+    Move {
+        from: Vec<ClusterName>,
+        to: Vec<ClusterName>,
+    },
+    Failover {
+        clusters: Vec<ClusterName>,
+    },
+    ClusterAhead {
+        held: i64,
+    },
+}
+
+/// Says whether a gate has been approved. It is asked only where the answer is then acted on.
+pub type Consent<'a> = &'a mut dyn FnMut(Gate) -> bool;
+
+impl Gate {
+    pub fn kind(&self) -> GateKind {
+        match self {
+            Self::Stage { .. } => GateKind::Stage,
+            Self::Removal { .. } => GateKind::Removal,
+            Self::Move { .. } => GateKind::Move,
+            Self::Failover { .. } => GateKind::Failover,
+            Self::ClusterAhead { .. } => GateKind::ClusterAhead,
+        }
+    }
+
+    /// What tells it from another of its kind, in full.
+    pub fn terms(&self) -> String {
+        let all = |names: &[ClusterName]| names.iter().map(ClusterName::as_str).collect::<Vec<_>>().join(",");
+        match self {
+            Self::Stage { name } => name.clone(),
+            Self::Removal { clusters, .. } | Self::Failover { clusters } => all(clusters),
+            Self::Move { from, to } => format!("{} {}", all(from), all(to)),
+            Self::ClusterAhead { held } => held.to_string(),
+        }
+    }
+}
+
+impl fmt::Display for Gate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Stage { name } => write!(f, "the stage {name}"),
+            Self::Removal { clusters, of } => {
+                write!(f, "its removal from {} of {}: {}", clusters.len(), counted(*of, "cluster"), listed(clusters))
+            }
+            Self::Move { from, to } => {
+                write!(f, "its move from {} to {}, where its volumes will be empty", listed(from), listed(to))
+            }
+            Self::Failover { clusters } => write!(f, "a failover from {}", listed(clusters)),
+            Self::ClusterAhead { held } => write!(f, "going back from revision {held}, which the hub does not know"),
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! One chosen cluster, as a rollout sees it.
+
+use atoll_api::{ClusterName, Decision, Excuse};
+use k8s_openapi::{apimachinery::pkg::apis::meta::v1::MicroTime, jiff::Timestamp};
+
+/// How an application is on a cluster, at the revision that was decided for it. `lapsed` is when it ceased to be healthy
+/// at that revision, if it ever was.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Vitals {
+    Healthy,
+    /// The hub has yet to hear from it, and has yet to count it as unreachable.
+    #[default]
+    Unheard,
+    /// It did not take the revision, and has what it had.
+    Declined,
+    /// It has a new share or new Secrets, and was healthy until then.
+    Adjusting {
+        lapsed: Timestamp,
+    },
+    Sick {
+        lapsed: Option<Timestamp>,
+    },
+    Silent {
+        lapsed: Option<Timestamp>,
+    },
+}
+
+/// The part of a decision that is a rollout's.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Sent {
+    pub(crate) revision: i64,
+    pub(crate) at: Option<MicroTime>,
+    pub(crate) excuse: Option<Excuse>,
+}
+
+pub(crate) struct Runner<'a> {
+    pub(crate) name: &'a ClusterName,
+    /// `None` for one that is new to the application.
+    pub(crate) has: Option<Sent>,
+    pub(crate) vitals: Vitals,
+    /// A Hold says what it has.
+    pub(crate) is_held: bool,
+    pub(crate) stage: usize,
+    pub(crate) domain: Option<String>,
+}
+
+impl Sent {
+    pub(crate) fn of(decision: &Decision) -> Self {
+        Self { revision: decision.revision, at: decision.sent_at.clone(), excuse: decision.excuse }
+    }
+
+    pub(crate) fn excused(revision: i64) -> Self {
+        Self { revision, at: None, excuse: Some(Excuse::Unwell) }
+    }
+
+    pub(crate) fn write(self, decision: &mut Decision) {
+        (decision.revision, decision.sent_at, decision.excuse) = (self.revision, self.at, self.excuse);
+    }
+}
+
+impl Runner<'_> {
+    pub(crate) fn is_at(&self, revision: i64) -> bool {
+        self.has.as_ref().is_some_and(|sent| sent.revision == revision)
+    }
+
+    pub(crate) fn is_healthy_at(&self, revision: i64) -> bool {
+        self.is_at(revision) && self.vitals == Vitals::Healthy
+    }
+
+    pub(crate) fn is_silent(&self) -> bool {
+        matches!(self.vitals, Vitals::Silent { .. })
+    }
+
+    pub(crate) fn lapsed(&self) -> Option<Timestamp> {
+        match self.vitals {
+            Vitals::Adjusting { lapsed } => Some(lapsed),
+            Vitals::Sick { lapsed } | Vitals::Silent { lapsed } => lapsed,
+            _ => None,
+        }
+    }
+
+    /// What was known of it was about another revision.
+    pub(crate) fn give(&mut self, sent: Sent) {
+        self.vitals = if self.is_silent() { Vitals::Silent { lapsed: None } } else { Vitals::Sick { lapsed: None } };
+        self.has = Some(sent);
+    }
+}

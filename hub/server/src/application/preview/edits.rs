@@ -1,0 +1,59 @@
+//! The objects that a Plan proposes.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, bail, ensure};
+use atoll_api::{Application, Cluster, ClusterName, PlacementPolicy, PlacementPolicySpec};
+use atoll_proto::Bundle;
+use kube::{Resource, ResourceExt};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::{cache::Key, hub::Hub};
+
+#[derive(Default)]
+pub(crate) struct Edits {
+    pub(super) namespace: String,
+    pub(super) applications: BTreeMap<String, Application>,
+    pub(super) policies: BTreeMap<String, PlacementPolicySpec>,
+    /// One that does not exist is left out: until it joins, it gets nothing.
+    pub(super) clusters: BTreeMap<ClusterName, Cluster>,
+}
+
+impl Edits {
+    pub(crate) fn read(hub: &Hub, namespace: &str, bundle: &Bundle) -> anyhow::Result<Self> {
+        let mut edits = Self { namespace: namespace.to_owned(), ..Self::default() };
+        for object in bundle.objects::<Value>()? {
+            match object["kind"].as_str() {
+                Some("Application") => {
+                    let mut app: Application = decode(object, namespace)?;
+                    app.metadata.namespace = Some(namespace.to_owned());
+                    let stored = hub.applications.get(&Key::of(&app.metadata)).and_then(Result::ok);
+                    app.status = stored.and_then(|stored| stored.status.clone());
+                    edits.applications.insert(app.name_any(), app);
+                }
+                Some("PlacementPolicy") => {
+                    let policy: PlacementPolicy = decode(object, namespace)?;
+                    edits.policies.insert(policy.name_any(), policy.spec);
+                }
+                Some("Cluster") => {
+                    let cluster: Cluster = decode(object, namespace)?;
+                    let stored = hub.clusters.get(&Key::global(cluster.name_any())).and_then(Result::ok);
+                    let name = cluster.name_any().parse()?;
+                    edits
+                        .clusters
+                        .extend(stored.map(|stored| (name, Cluster { status: stored.status.clone(), ..cluster })));
+                }
+                _ => bail!("it takes only Applications, PlacementPolicies and Clusters, and has a {}", object["kind"]),
+            }
+        }
+        Ok(edits)
+    }
+}
+
+fn decode<K: Resource<DynamicType = ()> + DeserializeOwned>(object: Value, namespace: &str) -> anyhow::Result<K> {
+    let what = format!("the {} {}", K::kind(&()), object["metadata"]["name"]);
+    let object: K = serde_json::from_value(object).with_context(|| format!("{what} cannot be read"))?;
+    ensure!(object.namespace().is_none_or(|own| own == namespace), "{what} is of another namespace");
+    Ok(object)
+}

@@ -1,0 +1,180 @@
+//! What some edits would change. The controller's own functions work it out, and nothing is written.
+
+mod edits;
+mod inquiry;
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use atoll_api::{Application, ApplicationForecast, ClusterName, Content, Held, Outline, Reshare, Tailoring};
+use atoll_proto::Bundle;
+use atoll_scheduler::{Gate, Placement};
+use atoll_service::sample;
+pub(crate) use edits::Edits;
+use futures::{StreamExt, TryStreamExt, stream};
+use kube::ResourceExt;
+
+use self::inquiry::Inquiry;
+use super::{
+    Setback, conduct,
+    decision::Question,
+    ledger::Ledger,
+    placement::{Brief, Twist},
+    settle, sources, stall,
+};
+use crate::{cache::Key, charts::Unwritten, content, hub::Hub};
+
+const CONCURRENT_APPLICATIONS: usize = 4;
+
+/// One for each application of the namespace that the edits name or would change.
+pub(crate) async fn foresee(hub: &Hub, edits: &Edits) -> anyhow::Result<Vec<ApplicationForecast>> {
+    let stored =
+        hub.applications.starting_with(&Key::new(&edits.namespace, "")).into_iter().filter_map(|(_, app)| app.ok());
+    let is_touched = |app: &Arc<Application>| {
+        let has_new_policy = app.spec.placement_policy.as_ref().is_some_and(|name| edits.policies.contains_key(name));
+        app.metadata.deletion_timestamp.is_none() && (has_new_policy || !edits.clusters.is_empty())
+    };
+    let mut all: BTreeMap<_, _> = stored.filter(is_touched).map(|app| (app.name_any(), app)).collect();
+    all.extend(edits.applications.iter().map(|(name, app)| (name.clone(), Arc::new(app.clone()))));
+    let forecasts: Vec<_> = all.into_values().map(|app| foresee_one(hub, edits, app)).collect();
+    let forecasts: Vec<_> = stream::iter(forecasts).buffered(CONCURRENT_APPLICATIONS).try_collect().await?;
+    Ok(forecasts.into_iter().flatten().collect())
+}
+
+async fn foresee_one(hub: &Hub, edits: &Edits, app: Arc<Application>) -> anyhow::Result<Option<ApplicationForecast>> {
+    let mut forecast = ApplicationForecast {
+        namespace: edits.namespace.clone(),
+        name: app.name_any(),
+        ..ApplicationForecast::default()
+    };
+    let is_named = edits.applications.contains_key(&forecast.name);
+    let refusal = settle(fill(hub, edits, &app, &mut forecast).await)?.err();
+    forecast.error = refusal.map(|verdict| verdict.message);
+    Ok((is_named || forecast.error.is_some() || forecast.changes_anything()).then_some(forecast))
+}
+
+async fn fill(hub: &Hub, edits: &Edits, app: &Application, forecast: &mut ApplicationForecast) -> Result<(), Setback> {
+    let is_named = edits.applications.contains_key(&forecast.name);
+    let (mut ledger, charts) = (Ledger::open(hub, app)?, &Unwritten::new(hub));
+    ledger.listen(hub);
+    let place = |brief: &Brief, twist: &Twist<'_>| {
+        brief.place(hub, &ledger.decisions, &hub.promises.lock(), twist, |_, placement| placement.targets)
+    };
+    // What is amiss or under way in an application that is not named is none of the edits' doing.
+    let baseline = settle(Brief::gather(hub, app, &ledger).await)?.and_then(|brief| place(&brief, &Twist::default()));
+    let (content, bundle, outline) = match ledger.aimed_revision(hub) {
+        _ if is_named => read(hub, app, &ledger, charts, forecast).await?,
+        Some(revision) => (revision.spec.content.clone(), None, revision.spec.outline.clone()),
+        None => return Ok(()),
+    };
+    let named = app.spec.placement_policy.as_ref().and_then(|name| edits.policies.get(name));
+    let brief = match Brief::with(hub, app, &ledger, named, Some(&outline)).await {
+        Err(Setback::Verdict(verdict)) if !is_named && baseline.as_ref().err() == Some(&verdict) => return Ok(()),
+        brief => brief?,
+    };
+    let twist = Twist { clusters: Some(&edits.clusters), ..Twist::default() };
+    let newest = ledger.newest().map_or(0, |newest| newest.number).max(content.number);
+    let mut gates = Vec::new();
+    let stepped = brief.place(hub, &ledger.decisions, &hub.promises.lock(), &twist, |request, placement| {
+        let question = Question { app, brief: &brief, request, placement: &placement, newest, cautious: false };
+        let advance = question.advance(hub, &ledger, &mut ledger.journal.clone(), &mut |gate| {
+            gates.push(gate);
+            false
+        });
+        advance.map(|advance| (placement, advance.decisions))
+    });
+    let (placement, next) = match stepped.flatten() {
+        Err(verdict) if !is_named && baseline.as_ref().err() == Some(&verdict) => return Ok(()),
+        stepped => stepped.map_err(Setback::Verdict)?,
+    };
+    let is_edited = |name: &ClusterName| content.varies && edits.clusters.contains_key(name);
+    if !is_named && baseline.as_ref() == Ok(&placement.targets) && !placement.targets.keys().any(is_edited) {
+        return Ok(());
+    }
+
+    let held = |name: &ClusterName| next.get(name).and_then(|decision| decision.held);
+    let chosen = |name: &ClusterName| ledger.decisions.get(name).filter(|decision| !decision.leaving);
+    let mut orders = BTreeMap::<_, Option<&Tailoring>>::new();
+    for (name, target) in placement.targets.iter().filter(|(name, _)| held(name) != Some(Held::Frozen)) {
+        let before = chosen(name).map(|decision| decision.share.or(decision.tailoring.replicas));
+        forecast.gained.extend(before.is_none().then(|| name.clone()));
+        if before.flatten() != target.replicas {
+            forecast.replicas.push(Reshare { cluster: name.clone(), from: before.flatten(), to: target.replicas });
+        }
+        let is_reshaped = chosen(name).is_none_or(|decision| decision.tailoring != *target);
+        orders.extend(
+            (held(name).is_none() && (is_named || is_reshaped || is_edited(name))).then_some((name, Some(target))),
+        );
+    }
+    for decision in ledger
+        .decisions
+        .values()
+        .filter(|decision| !decision.leaving && !placement.targets.contains_key(&decision.name))
+    {
+        forecast.lost.push(decision.name.clone());
+        forecast.replicas.extend(decision.tailoring.replicas.map(|from| Reshare {
+            cluster: decision.name.clone(),
+            from: Some(from),
+            to: None,
+        }));
+        orders.insert(&decision.name, None);
+    }
+    forecast.replicas.sort_by(|a, b| a.cluster.cmp(&b.cluster));
+    let held: Vec<_> = next.keys().filter(|name| held(name).is_some()).collect();
+    forecast.notes.extend((!held.is_empty()).then(|| format!("held, and so left out: {}", sample(held, ", "))));
+    annotate(forecast, app, &placement, &gates, ledger.content(content.number).is_none());
+
+    let bundle = match bundle {
+        Some(bundle) => bundle,
+        None => {
+            content::load(hub, content.digest.parse()?).await.map_err(|lost| stall("ContentLost", lost.to_string()))?
+        }
+    };
+    Inquiry { hub, app, edits, charts, ledger: &ledger, tenant: &brief.tenant, content: &content, bundle: &bundle }
+        .conduct(orders, forecast)
+        .await
+}
+
+/// The revision that an Application's sources would make, or the stored one that they give again.
+async fn read(
+    hub: &Hub,
+    app: &Application,
+    ledger: &Ledger,
+    charts: &Unwritten<'_>,
+    forecast: &mut ApplicationForecast,
+) -> Result<(Content, Option<Bundle>, Outline), Setback> {
+    conduct::cycle(hub, app).map_or(Ok(()), |cycle| Err(Setback::Verdict(cycle)))?;
+    let found = sources::look(hub, app, sources::asked(app), None, charts).await?;
+    let built = found.built.ok_or_else(|| anyhow::anyhow!("the sources gave no content"))?;
+    let (digest, target_namespace) = (built.bundle.digest().to_string(), app.target_namespace().to_owned());
+    let same = ledger.newest().filter(|newest| newest.digest == digest && newest.target_namespace == target_namespace);
+    let number = same.map_or_else(|| ledger.next_number(0), |newest| newest.number);
+    forecast.notes.extend(built.warnings.iter().cloned());
+    Ok((
+        Content { number, digest, target_namespace, varies: built.varies },
+        Some(built.bundle.clone()),
+        built.outline.clone(),
+    ))
+}
+
+fn annotate(
+    forecast: &mut ApplicationForecast,
+    app: &Application,
+    placement: &Placement,
+    gates: &[Gate],
+    is_new_revision: bool,
+) {
+    let notes = &mut forecast.notes;
+    notes.extend(
+        placement
+            .shortfall
+            .as_ref()
+            .map(|short| format!("the placement would fall short, so no cluster is given up by itself: {short}")),
+    );
+    let gates = gates.iter().filter(|gate| !matches!(gate, Gate::Stage { .. }));
+    notes.extend(gates.map(|gate| format!("an Approval would be needed for {gate}")));
+    let stages = app.spec.rollout.iter().flat_map(|rollout| &rollout.stages).filter(|_| is_new_revision);
+    let stages: Vec<_> =
+        stages.map(|stage| stage.name.clone() + if stage.approval { " (on approval)" } else { "" }).collect();
+    notes.extend((!stages.is_empty()).then(|| format!("it would be rolled out in stages: {}", stages.join(", "))));
+    notes.extend(app.spec.suspend.then(|| "nothing is sent while spec.suspend is true".to_owned()));
+}

@@ -1,0 +1,155 @@
+//! From all that a pass found to the one thing that `Ready` says.
+
+use atoll_api::{
+    Application, ClusterCounts, ClusterState, Decision, GateKind, Held, Outlook, Phase, Problem, RolloutStatus,
+    Standing, Verdict, Waiting,
+};
+use atoll_scheduler::{Pace, Placement};
+use atoll_service::counted;
+use kube::ResourceExt;
+
+const MAX_PROBLEMS: usize = 10;
+
+/// What a pass found, besides what is in the ledger.
+#[derive(Default)]
+pub(super) struct Findings {
+    /// What stands in the way, whatever the clusters say.
+    pub(super) obstacle: Option<Verdict>,
+    /// What the scheduler said, where it was asked.
+    pub(super) placement: Option<Result<Placement, Verdict>>,
+    pub(super) rollout: Option<RolloutStatus>,
+    pub(super) waiting: Vec<Waiting>,
+}
+
+impl Findings {
+    /// The placement in words, or how it falls short.
+    pub(super) fn scheduled(&self) -> Option<Result<String, Verdict>> {
+        self.placement.as_ref().map(|placement| match placement {
+            Ok(placement) if placement.shortfall.is_none() => Ok(placement.summary()),
+            Ok(placement) if placement.targets.is_empty() => {
+                Err(Standing::Stalled.because("NoEligibleCluster", placement.summary()))
+            }
+            Ok(placement) => Err(Standing::Stalled.because("Shortfall", placement.summary())),
+            Err(verdict) => Err(verdict.clone()),
+        })
+    }
+
+    pub(super) fn verdict(&self, app: &Application, tally: &Tally) -> Verdict {
+        let name = app.name_any();
+        let gate = self.waiting.iter().find(|waiting| waiting.gate != GateKind::Failover);
+        let gate = gate.map(|waiting| format!("{} waits for `atoll approve {name}`", waiting.message));
+        match (self.obstacle.clone(), self.scheduled(), gate) {
+            (Some(obstacle), ..) => obstacle,
+            (_, Some(Err(short)), Some(gate)) => Verdict { message: format!("{}; {gate}", short.message), ..short },
+            (_, Some(Err(short)), None) => short,
+            (_, _, Some(gate)) => Standing::Stalled.because("AwaitingApproval", gate),
+            _ => self.of_clusters(app, tally),
+        }
+    }
+
+    fn of_clusters(&self, app: &Application, tally: &Tally) -> Verdict {
+        let (name, ClusterCounts { desired, ready, unknown, .. }) = (app.name_any(), tally.counts);
+        let tolerated = Pace::check(app.spec.rollout.as_ref()).map_or(0, |pace| pace.tolerance(desired as usize));
+        let mut verdict = tally.verdict();
+        if ready > 0 && unknown > 0 && ready + unknown == desired && unknown as usize <= tolerated {
+            verdict = Standing::Ready
+                .because("Healthy", format!("{}; {unknown} unreachable, which is tolerated", tally.summary()));
+        }
+        let (is_ready, said) = (verdict.standing == Standing::Ready, verdict.message.clone());
+        let Some(RolloutStatus { revision, from, phase, stage, message, .. }) = &self.rollout else {
+            return match app.spec.suspend && !is_ready {
+                true => {
+                    Standing::Idle.because("Suspended", format!("nothing is sent while spec.suspend is true; {said}"))
+                }
+                false => verdict,
+            };
+        };
+        let at = stage.as_ref().map(|stage| format!(" at the stage {stage}")).unwrap_or_default();
+        let failed = |end: String| {
+            format!(
+                "revision {revision} failed{at} ({message}), and {end}; mend it, or run `atoll retry {name}`; {said}"
+            )
+        };
+        let staged = || format!("{said}; stage {}: {message}", stage.as_deref().unwrap_or_default());
+        match phase {
+            Phase::Soaking if is_ready => Standing::Settling.because("Soaking", staged()),
+            _ if is_ready => verdict,
+            Phase::Halted => Standing::Stalled.because("RolloutFailed", failed("goes no further".to_owned())),
+            Phase::RolledBack => Standing::Stalled
+                .because("RolledBack", failed(format!("was rolled back to {}", from.unwrap_or_default()))),
+            Phase::EmptyStage => Standing::Stalled.because("EmptyStage", staged()),
+            Phase::Held | Phase::Complete
+                if tally.withheld > 0 && (*phase == Phase::Held || ready + tally.withheld == desired) =>
+            {
+                Standing::Idle.because("Held", said)
+            }
+            _ if stage.is_some() => Verdict { message: staged(), ..verdict },
+            _ => verdict,
+        }
+    }
+}
+
+/// Many clusters' outlooks, in a bounded size.
+pub(super) struct Tally {
+    pub(super) counts: ClusterCounts,
+    /// The clusters that can be reached, and have yet to give up the application or some of its replicas.
+    departing: usize,
+    /// The chosen clusters that a freeze keeps from something new.
+    withheld: i32,
+    pub(super) problems: Vec<Problem>,
+    /// The worst among the chosen clusters.
+    worst: Option<Problem>,
+}
+
+impl Tally {
+    pub(super) fn of<'a>(outlooks: impl Iterator<Item = (&'a Decision, Outlook)>) -> Self {
+        let (mut counts, mut departing, mut withheld, mut problems) = (ClusterCounts::default(), 0, 0, Vec::new());
+        for (decision, Outlook { state, message, .. }) in outlooks {
+            if decision.leaving {
+                counts.leaving += 1;
+                departing += usize::from(!matches!(state, ClusterState::Unknown | ClusterState::Standby));
+            } else {
+                counts.desired += 1;
+                withheld += i32::from(state == ClusterState::Pending && decision.held == Some(Held::Frozen));
+                departing += usize::from(decision.share.is_some());
+                counts.ready += i32::from(state == ClusterState::Ready);
+                counts.failed += i32::from(state == ClusterState::Failed);
+                counts.unknown += i32::from(state == ClusterState::Unknown);
+            }
+            if state != ClusterState::Ready {
+                problems.push((decision.leaving, Problem { cluster: decision.name.clone(), state, message }));
+            }
+        }
+        problems.sort_by_key(|(leaving, problem)| (*leaving, problem.state));
+        let worst = problems.first().filter(|(leaving, _)| !leaving).map(|(_, problem)| problem.clone());
+        Self {
+            counts,
+            departing,
+            withheld,
+            worst,
+            problems: problems.into_iter().take(MAX_PROBLEMS).map(|(_, problem)| problem).collect(),
+        }
+    }
+
+    fn summary(&self) -> String {
+        format!("{} of {} ready", self.counts.ready, counted(self.counts.desired.unsigned_abs() as usize, "cluster"))
+    }
+
+    pub(super) fn verdict(&self) -> Verdict {
+        let (ClusterCounts { desired, ready, .. }, summary) = (self.counts, self.summary());
+        let Some(Problem { cluster, state, message }) = &self.worst else {
+            return match self.departing {
+                _ if ready < desired => Standing::Reconciling.because("Progressing", summary),
+                0 => Standing::Ready.because("Healthy", summary),
+                count => Standing::Settling
+                    .because("Leaving", format!("{summary}; still moving off {}", counted(count, "cluster"))),
+            };
+        };
+        let message = if message.is_empty() { summary } else { format!("{summary}; {cluster}: {message}") };
+        match state {
+            ClusterState::Failed => Standing::Stalled.because("ClusterFailed", message),
+            ClusterState::Unknown => Standing::Reconciling.because("ClusterUnreachable", message),
+            _ => Standing::Reconciling.because("Progressing", message),
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! A new value of a Secret or of a Cluster's field makes no revision, and passes no stage. It still reaches no more
+//! clusters at once than `maxUnavailable` allows, and none that is frozen.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use atoll_api::{Application, ClusterName, ClusterState, Content, Held};
+use atoll_gateway::{Heard, Rendered};
+use atoll_proto::wire::{AppKey, State};
+use atoll_scheduler::Pace;
+
+use crate::{cache::Key, hold, hub::Hub};
+
+pub(super) struct Turns<'a> {
+    hub: &'a Hub,
+    app: &'a AppKey,
+    /// Less what a rollout uses.
+    budget: usize,
+    /// What each cluster that might have to wait is to run, whether it is frozen, and whether it last said that it does run that.
+    orders: BTreeMap<ClusterName, (Content, bool, bool)>,
+    /// Those that were healthy when they were given new objects, and are not yet again.
+    pub(super) renewing: BTreeSet<ClusterName>,
+    pub(super) has_waiters: bool,
+}
+
+impl<'a> Turns<'a> {
+    pub(super) fn new(hub: &'a Hub, key: &'a AppKey, app: &Application, mut renewing: BTreeSet<ClusterName>) -> Self {
+        let slices: Vec<_> = hub.deliveries.numbered::<u32>(&Key::from(key)).into_values().flatten().collect();
+        let count = slices.iter().map(|slice| slice.spec.clusters.len()).sum();
+        let budget = Pace::check(app.spec.rollout.as_ref()).map_or(1, |pace| pace.budget(count));
+        let (mut orders, mut on_trial, frozen) = (BTreeMap::new(), Vec::new(), hold::frozen(hub, &Key::from(key)));
+        let course = slices.iter().find_map(|slice| slice.spec.journal.as_ref()?.rollout.as_ref());
+        // One that has failed must not keep a revoked password in use.
+        let rolling = course
+            .filter(|course| budget < count && !course.complete && course.failure.is_none())
+            .map(|course| course.revision);
+        for slice in &slices {
+            let said: BTreeMap<_, _> =
+                slice.status.iter().flat_map(|status| &status.clusters).map(|said| (&said.name, said)).collect();
+            for decision in slice.spec.clusters.iter().filter(|decision| decision.removal.is_none()) {
+                let content = slice.spec.revisions.iter().find(|content| content.number == decision.revision);
+                let is_frozen = decision.held == Some(Held::Frozen)
+                    || frozen.as_ref().map_or(true, |all| all.contains(&decision.name));
+                let said = said.get(&decision.name);
+                on_trial.extend(
+                    (Some(decision.revision) == rolling && decision.excuse.is_none() && !decision.leaving)
+                        .then_some(&decision.name),
+                );
+                let has_it = said.is_some_and(|said| said.revision == Some(decision.revision));
+                // The hub before this one may have let it through.
+                if said.is_some_and(|said| said.adjusting && said.state != ClusterState::Pending) {
+                    renewing.insert(decision.name.clone());
+                }
+                let content = content.filter(|_| is_frozen || budget < count);
+                orders.extend(content.map(|content| (decision.name.clone(), (content.clone(), is_frozen, has_it))));
+            }
+        }
+        let is_through = |(name, heard): &(ClusterName, Heard)| {
+            let Heard::Report { report, .. } = heard else { return false };
+            let given = hub.fleet.rendered(name, key).and_then(|rendered| rendered.outcome.clone().ok());
+            let held = report.held.as_ref().and_then(|run| run.digest.parse().ok());
+            (report.state() == State::Ready && given.is_none_or(|given| Some(given) == held))
+                || report.declined.is_some()
+        };
+        let open = hub
+            .fleet
+            .heard(key, &renewing)
+            .into_iter()
+            .filter(|heard| orders.contains_key(&heard.0) && !is_through(heard));
+        let renewing: BTreeSet<_> = open.map(|(name, _)| name).collect();
+        let is_unproven = |heard: &Heard| match heard {
+            Heard::Report { report, .. } => {
+                report.state() != State::Ready || report.held.as_ref().map(|run| run.revision) != rolling
+            }
+            _ => true,
+        };
+        let in_use = hub
+            .fleet
+            .heard(key, on_trial)
+            .iter()
+            .filter(|(name, heard)| !renewing.contains(name) && is_unproven(heard))
+            .count();
+        let budget = budget.saturating_sub(in_use);
+        Self { hub, app: key, budget, orders, renewing, has_waiters: false }
+    }
+
+    /// What a cluster is to be told of its rendering; `None` until it has said what it has.
+    pub(super) fn admit(&mut self, cluster: &ClusterName, rendered: Arc<Rendered>) -> Option<Arc<Rendered>> {
+        let (Some((content, is_frozen, has_it)), Ok(digest)) = (self.orders.get(cluster), &rendered.outcome) else {
+            return Some(rendered);
+        };
+        let (report, is_connected) = match self.hub.fleet.heard(self.app, [cluster]).pop()?.1 {
+            Heard::Report { report, connected } => (report, connected),
+            Heard::NotYet if *has_it => {
+                self.has_waiters = true;
+                return None;
+            }
+            _ => return Some(rendered),
+        };
+        let held =
+            report.held.as_ref().filter(|run| run.revision == content.number && report.state() != State::Removing);
+        let Some(held) = held.and_then(|run| run.digest.parse().ok()).filter(|held| held != digest) else {
+            return Some(rendered);
+        };
+        let may_go = match report.state() {
+            _ if *is_frozen => false,
+            _ if self.renewing.contains(cluster) => true,
+            State::Ready => is_connected && self.renewing.len() < self.budget && self.renewing.insert(cluster.clone()),
+            _ => is_connected,
+        };
+        self.has_waiters |= !may_go;
+        let waiting =
+            || Rendered { recipe: rendered.recipe, outcome: Ok(*digest), standby: Some((content.clone(), held)) };
+        Some(if may_go { rendered.clone() } else { Arc::new(waiting()) })
+    }
+}
