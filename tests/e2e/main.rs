@@ -3,6 +3,7 @@
 
 mod applying;
 mod bad_input;
+mod braking;
 mod changing;
 mod charts;
 mod costs;
@@ -15,6 +16,7 @@ mod fetching;
 #[path = "../harness/mod.rs"]
 #[allow(dead_code, unused_imports, reason = "the rest is for the benchmark")]
 mod harness;
+mod holding;
 mod joining;
 mod links;
 mod main_job;
@@ -22,10 +24,13 @@ mod offline;
 mod outages;
 mod owning;
 mod placing;
+mod planning;
 mod reading;
 mod rendering;
+mod rolling;
 mod sandbox;
 mod scheduling;
+mod tenants;
 mod uninstalling;
 mod upstream;
 mod varying;
