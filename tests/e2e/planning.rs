@@ -139,6 +139,14 @@ fn applying_what_was_planned_makes_the_same_changes_and_planning_makes_none() {
     let invalid = second.replace("\"replicas\":1", "\"replicas\":1,\"paused\":\"maybe\"") + &noise(1, 7);
     let refused = run(&mut fleet.command("plan planned -f -"), &invalid);
     assert_says(&refused.out, "! fail Deployment planned/web (.spec.paused: expected boolean");
+    refused.fails(2, "a cluster would refuse");
+    let unborn = run(
+        &mut fleet.command("plan unborn --policy planned --target-namespace planned -f -"),
+        &config_map("own", "a"),
+    );
+    assert_says(&unborn.out, "@@ on fra, iad @@\n+ create ConfigMap planned/own");
+    assert!(hub.get("applications", "default/unborn").is_null());
+    plan(&moving, "--replicas 3").fails(2, "<NAME>");
 
     fleet.sandbox("stop iad/agent");
     app.says_of("iad", "cannot be reached");

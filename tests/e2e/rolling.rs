@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::harness::{App, Fleet, assert_says, condition, manifests::*, repository, until, until_equal};
+use crate::harness::{App, Fleet, assert_says, condition, manifests::*, repository, run, until, until_equal};
 
 const ALL: [&str; 3] = ["fra", "dub", "iad"];
 
@@ -37,6 +37,14 @@ fn a_broken_image_stops_at_the_canary_and_is_rolled_back_and_its_fix_goes_on_thr
     app.says(&["False RolledBack: revision 2 failed at the stage canary (1 cluster not healthy within 3s: fra)"]);
     until_equal(|| app.states(), "dub=Pending@1 fra=Pending@1 iad=Pending@1");
     assert_eq!([0, 1, 2].map(tags), ["1 broken", "1", "1"]);
+    app.says(&["0 of 3 clusters ready, and 3 healthy at an earlier revision"]);
+    let plan = |spec| run(&mut fleet.command("plan -f -"), &application("checkout", spec)).out;
+    let mut spec = app.object()["spec"].clone();
+    assert_says(&plan(spec.clone()), "! this is revision 2, whose rollout has failed");
+    spec["overrides"][0]["images"][0]["newTag"] = "2".into();
+    assert_says(&plan(spec.clone()), "! it would be rolled out in stages: canary, rest (on approval)");
+    spec["rollout"]["stages"][0]["match"] = json!({"labels": {"matchLabels": {"ring": "canry"}}});
+    assert_says(&plan(spec), "! its rollout would stall at the stage canary");
     assert_says(&fleet.atoll("retry checkout").ok(), "revision 2 of checkout is tried again");
     until(|| fleet.log("fra-agent"), |log| log.matches("app=default/checkout revision=1").count() == 3);
 
@@ -47,6 +55,7 @@ fn a_broken_image_stops_at_the_canary_and_is_rolled_back_and_its_fix_goes_on_thr
         &fleet.atoll("status checkout").ok(),
         "Rollout: AwaitingApproval at the stage rest, with revision 3 on 1 cluster",
     );
+    fleet.atoll("rollback checkout --to 3").fails(2, "would take it past its stages to dub, iad");
     // Neither a repair nor a restart brings a later stage what it is not yet to have.
     fleet.sandbox("stop dub/agent");
     planes[1].kubectl("delete deployment web -n checkout --cascade=foreground");
@@ -112,6 +121,9 @@ fn a_rollback_keeps_a_secrets_new_value_and_its_revision_is_never_collected() {
 
     assert_says(&fleet.atoll("rollback reverting").ok(), "pins every cluster to revision 1");
     until_equal(seen, ["1 fresh", "1 fresh"]);
+    app.says(&["True Pinned: 2 of 2 clusters ready, with a Hold that pins revision 1 in its place"]);
+    let planned = run(&mut fleet.command("plan reverting -f -"), &config_map("settings", "3"));
+    assert_says(&planned.out, "! not asked, as it is held: fra, iad");
     for revision in 3..=13 {
         declare(revision);
         app.is_ready_at(revision as i64);

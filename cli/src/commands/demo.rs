@@ -10,6 +10,7 @@ use super::{
     clusters::Clusters,
     deploy::Request,
     sandbox::{Place, SIMULATED, default_clusters, quoted},
+    settings::Settings,
     status::Summary,
 };
 use crate::output::{self, Output};
@@ -37,14 +38,7 @@ impl Demo {
         atoll_sandbox::apply(&client, "policy.yaml", POLICY).await?;
         let request = Request {
             name: NAME.to_owned(),
-            policy: Some("europe".to_owned()),
-            target_namespace: Some(NAME.to_owned()),
-            replicas: None,
-            workload: None,
-            max_unavailable: None,
-            adopt: None,
-            observe_only: None,
-            allow_empty: false,
+            settings: Settings::placed("europe", NAME),
             wait: true,
             timeout: Duration::from_secs(300),
             output: Output::default(),

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use atoll_api::{Cluster, ClusterName, Drift, Hold, HoldSpec, Match, READY, Revision, whole_seconds};
-use atoll_service::positive_duration;
+use atoll_api::{Cluster, ClusterName, Drift, Hold, HoldSpec, Match, Phase, READY, Revision, whole_seconds};
+use atoll_service::{positive_duration, sample};
 use k8s_openapi::jiff::Timestamp;
 use kube::{
     Api, Client, ResourceExt,
@@ -112,16 +112,37 @@ impl HoldCommand {
 impl Rollback {
     pub(super) async fn run(self, hub: &Connection) -> anyhow::Result<Answer> {
         let (name, client) = (&self.name, hub.client().await?);
-        let previous = lookup::application(&client, name).await?.status.and_then(|status| status.rollout?.from);
+        let rollout = lookup::application(&client, name).await?.status.and_then(|status| status.rollout);
+        let previous = rollout.as_ref().and_then(|rollout| rollout.from);
         let number = self.to.or(previous).with_context(|| {
             format!("no earlier revision of {name} was rolled out completely; choose one from `atoll history {name}` with --to")
         })?;
         let found =
             Api::<Revision>::default_namespaced(client.clone()).get_metadata_opt(&format!("{name}-{number}")).await?;
         ensure!(found.is_some(), "{name} has no revision {number}; `atoll history {name}` lists those that are kept");
+        let proven = rollout.filter(|rollout| rollout.phase == Phase::Complete).map(|rollout| rollout.revision);
+        if proven.or(previous).is_none_or(|proven| proven < number) {
+            self.refuse_going_forward(&client, number).await?;
+        }
         self.scope
             .submit(client, HoldSpec { application: name.clone(), revision: Some(number), ..HoldSpec::default() })
             .await
+    }
+
+    /// A pin passes no stage, and must not be the way by which a revision first reaches a cluster.
+    async fn refuse_going_forward(&self, client: &Client, number: i64) -> anyhow::Result<()> {
+        let (name, named) = (&self.name, &self.scope.clusters);
+        let deliveries = lookup::deliveries(client, name).await?;
+        let chosen = deliveries.iter().flat_map(|slice| &slice.spec.clusters).filter(|decision| !decision.leaving);
+        let behind = chosen.filter(|decision| decision.revision < number).map(|decision| &decision.name);
+        let behind: Vec<_> = behind.filter(|cluster| named.is_empty() || named.contains(cluster)).collect();
+        ensure!(
+            behind.is_empty() && !named.is_empty(),
+            "revision {number} has not been rolled out, and a rollback would take it past its stages{}; \
+             name clusters that have had it with --cluster, or see `atoll status {name}`",
+            if behind.is_empty() { String::new() } else { format!(" to {}", sample(&behind, ", ")) }
+        );
+        Ok(())
     }
 }
 
@@ -142,8 +163,10 @@ impl Scope {
         match until_ready(holds.clone(), &hold, |hold| hold.status.as_ref(), Duration::from_secs(15), |_| {}).await? {
             Waited::Ready(hold) => {
                 let said = hold.status.as_ref().and_then(|status| status.get(READY)).map(|ready| plain(&ready.message));
-                let text =
-                    || format!("hold.atoll.dev/{name} {}, until `atoll release {app}`\n", said.unwrap_or_default());
+                let end = hold.spec.until.as_ref().map(|until| format!("{} or ", until.0)).unwrap_or_default();
+                let text = || {
+                    format!("hold.atoll.dev/{name} {}, until {end}`atoll release {app}`\n", said.unwrap_or_default())
+                };
                 output::print(&self.output.render(&hold, text)?)?;
                 Ok(Answer::Yes)
             }
@@ -169,7 +192,8 @@ impl Release {
             hold.spec.application == *app && self.hold.as_ref().is_none_or(|only| *only == hold.name_any())
         });
         if own.is_empty() {
-            eprintln!("{app} has no such Hold; `kubectl get atollholds` lists them.");
+            let which = self.hold.as_ref().map(|hold| format!(" {hold}")).unwrap_or_default();
+            eprintln!("{app} has no Hold{which}; `kubectl get atollholds` lists them.");
             return Ok(Answer::No);
         }
         let names: Vec<_> = own.iter().map(ResourceExt::name_any).collect();

@@ -82,7 +82,7 @@ impl Abandon {
                 );
                 ensure!(
                     record.is_none_or(|record| !record.is_ready()),
-                    "{cluster} is connected, so it is not gone; to empty it, run `atoll drain {cluster}`"
+                    "{cluster} is connected, so it is not gone; if it has only just stopped, wait until it is Unreachable; to empty it, run `atoll drain {cluster}`"
                 );
                 tolerate(clusters.delete(cluster.as_str(), &DeleteParams::default()).await, Status::is_not_found)?;
             }
@@ -103,10 +103,14 @@ impl Abandon {
         let rows = left
             .iter()
             .map(|left| [format!("{}/{}", left.namespace, left.name), or_dash(left.revision), left.message.clone()]);
+        let what = match &self.application {
+            Some(name) => format!("the removal of {name} from {cluster}"),
+            None => cluster.to_string(),
+        };
         let text = || match left.is_empty() {
             true => format!("{cluster} is abandoned; it had no application\n"),
             false => format!(
-                "{cluster} is abandoned with these left on it:\n\n{}",
+                "{what} is abandoned, with these left there:\n\n{}",
                 output::table(["APPLICATION", "REVISION", "LAST SAID"], rows)
             ),
         };

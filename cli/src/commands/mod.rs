@@ -14,6 +14,7 @@ mod plan;
 mod render;
 mod sandbox;
 mod schedule;
+mod settings;
 mod status;
 mod upkeep;
 mod wait;

@@ -84,7 +84,7 @@ impl Status {
                     eprintln!("{name} is gone.");
                     return Ok(Answer::Yes);
                 };
-                if summary != shown {
+                if summary != shown && (self.output.format.is_some() || summary.text() != shown.text()) {
                     shown = summary;
                     let separator = if self.output.format == Some(Format::Yaml) { "---\n" } else { "\n" };
                     output::print(&(separator.to_owned() + &self.output.render(&shown, || shown.text())?))?;

@@ -80,7 +80,7 @@ pub(crate) fn exits(
             Some(last) => last.count += count,
             None => recent.push(Departures { at, count, of: holding as u32 }),
         }
-    } else if consent(Gate::Removal { clusters: pending.clone(), of: holding }) {
+    } else if consent(Gate::Removal { clusters: pending.clone(), of: holding, earlier: count - pending.len() }) {
         recent.clear();
         exits.forced.extend(pending.iter().filter(|_| is_empty).cloned());
     } else {

@@ -12,10 +12,11 @@ pub enum Gate {
     Stage {
         name: String,
     },
-    /// `of` have the application.
+    /// `of` have the application, and `earlier` have lost it lately.
     Removal {
         clusters: Vec<ClusterName>,
         of: usize,
+        earlier: usize,
     },
     Move {
         from: Vec<ClusterName>,
@@ -59,8 +60,12 @@ impl fmt::Display for Gate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Stage { name } => write!(f, "the stage {name}"),
-            Self::Removal { clusters, of } => {
-                write!(f, "its removal from {} of {}: {}", clusters.len(), counted(*of, "cluster"), listed(clusters))
+            Self::Removal { clusters, of, earlier } => {
+                write!(f, "its removal from {} of {}", clusters.len(), counted(*of, "cluster"))?;
+                if *earlier > 0 {
+                    write!(f, ", within ten minutes of leaving {earlier} more")?;
+                }
+                write!(f, ": {}", listed(clusters))
             }
             Self::Move { from, to } => {
                 write!(f, "its move from {} to {}, where its volumes will be empty", listed(from), listed(to))

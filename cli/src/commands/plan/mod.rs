@@ -13,24 +13,23 @@ use anyhow::{Context, ensure};
 use atoll_api::{Application, ApplicationForecast, Forecast, Packet, PlanSpec};
 use atoll_proto::{Bundle, Shelf};
 use atoll_service::{positive_duration, tolerate};
-use kube::{
-    Api, Client, ResourceExt,
-    api::{ListParams, Patch, PatchParams},
-    core::Status,
-};
+use kube::{Api, Client, ResourceExt, api::ListParams, core::Status};
 use serde_json::{Value, json};
 
-use super::{Answer, lookup, wait};
+use super::{
+    Answer,
+    settings::{ChartSettings, Settings},
+    wait,
+};
 use crate::{
     connection::{Connection, object_name},
     files,
     output::{self, Format, Output},
-    upload::Files,
 };
 
 #[derive(Debug, clap::Args)]
 #[command(
-    after_help = "The exit status is 0 if nothing would change, 1 if something would, and 2 if the hub would refuse a change.\n\n\
+    after_help = "The exit status is 0 if nothing would change, 1 if something would, and 2 if the hub or a cluster would refuse a change.\n\n\
     Examples:\n  atoll plan -f fleet/ -o markdown\n  atoll plan shop -f manifests/    # what `atoll deploy shop -f manifests/` would do"
 )]
 pub(super) struct PlanCommand {
@@ -40,19 +39,21 @@ pub(super) struct PlanCommand {
     /// A file, a folder, or - for standard input; may be repeated
     #[arg(short = 'f', long = "filename", value_name = "PATH", required = true, num_args = 1..)]
     paths: Vec<PathBuf>,
-    /// A file of values for the chart; may be repeated
-    #[arg(long, value_name = "FILE", requires = "name")]
-    values: Vec<PathBuf>,
+    #[command(flatten)]
+    chart: ChartSettings,
+    #[command(flatten)]
+    settings: Settings,
     /// How long to wait for the hub's answer in each namespace
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = positive_duration)]
     timeout: Duration,
-    /// Print for a program to read, or for a merge request
-    #[arg(short = 'o', long = "output", value_name = "FORMAT")]
-    form: Option<Form>,
+    /// Print for a person, for a program to read, or for a merge request
+    #[arg(short = 'o', long = "output", value_name = "FORMAT", default_value = "text")]
+    form: Form,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 enum Form {
+    Text,
     Json,
     Yaml,
     Markdown,
@@ -62,9 +63,9 @@ impl PlanCommand {
     pub(super) async fn run(self, hub: &Connection) -> anyhow::Result<Answer> {
         let (client, proposed) = match &self.name {
             Some(name) => {
-                let (files, client) = (Files::read(&self.paths, &self.values, None).await?, hub.client().await?);
-                let app = with_files(&client, name, files).await?;
-                (client, vec![app])
+                let (files, client) = (self.settings.read(&self.paths, &self.chart).await?, hub.client().await?);
+                let written = self.settings.write(&client, name, files, true).await?;
+                (client, vec![json!(written.app)])
             }
             None => {
                 let (manifests, client) = (files::read(&self.paths)?, hub.client().await?);
@@ -78,15 +79,17 @@ impl PlanCommand {
             forecast.applications.extend(asked.with_context(|| format!("in the namespace {namespace}"))?);
         }
         output::print(&match self.form {
-            None => show::text(&forecast),
-            Some(Form::Markdown) => show::markdown(&forecast),
-            Some(Form::Json) => Output { format: Some(Format::Json) }.render(&forecast, String::new)?,
-            Some(Form::Yaml) => Output { format: Some(Format::Yaml) }.render(&forecast, String::new)?,
+            Form::Text => show::text(&forecast),
+            Form::Markdown => show::markdown(&forecast),
+            Form::Json => Output { format: Some(Format::Json) }.render(&forecast, String::new)?,
+            Form::Yaml => Output { format: Some(Format::Yaml) }.render(&forecast, String::new)?,
         })?;
         let refused = forecast.applications.iter().find_map(|app| Some((app, app.error.as_ref()?)));
         if let Some((app, why)) = refused {
             anyhow::bail!("{}/{}: {}", app.namespace, app.name, output::plain(why));
         }
+        let mut changes = forecast.applications.iter().flat_map(|app| &app.groups).flat_map(|group| &group.changes);
+        ensure!(changes.all(|change| change.action != "Fail"), "a cluster would refuse part of the change");
         Ok(if forecast.applications.iter().any(ApplicationForecast::changes_anything) {
             Answer::No
         } else {
@@ -107,17 +110,6 @@ impl PlanCommand {
         let packet = answer.preview.context("the hub gave no answer; upgrade it")?;
         Ok(shelf.open(&packet.digest, packet.bundle.as_deref()).await?.objects()?)
     }
-}
-
-/// The Application as `atoll deploy` would leave it. The files are uploaded, and collected since nothing refers to them.
-async fn with_files(client: &Client, name: &str, files: Files) -> anyhow::Result<Value> {
-    let app = lookup::application(client, name).await?;
-    ensure!(!files.manifests.is_empty() || files.chart.is_some(), "the files have no objects");
-    let objects = atoll_render::assemble(files.manifests.clone(), app.target_namespace())?;
-    let sources = files.store(client, objects, &app.spec.sources).await?;
-    let (applications, rehearsal) =
-        (Api::<Application>::default_namespaced(client.clone()), PatchParams::default().dry_run());
-    Ok(json!(applications.patch(name, &rehearsal, &Patch::Merge(json!({"spec": {"sources": sources}}))).await?))
 }
 
 /// A Cluster bears on every namespace that has an Application.

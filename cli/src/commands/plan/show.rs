@@ -88,7 +88,8 @@ fn object(change: &ObjectChange, lines: &mut Vec<String>) {
     lines.push(format!("{mark} {} {} {place}{}{note}", change.action.to_lowercase(), change.kind, change.name));
     for FieldChange { path, from, to } in &change.fields {
         let (old, new) = (written(from), written(to));
-        if [&old, &new].iter().all(|text| text.lines().count() <= 1) {
+        let is_nested = |value: &Value| value.is_object() || value.is_array();
+        if !is_nested(from) && !is_nested(to) && [&old, &new].iter().all(|text| text.lines().count() <= 1) {
             let sides = [('-', from, old), ('+', to, new)].into_iter().filter(|(_, value, _)| !value.is_null());
             lines.extend(sides.map(|(mark, _, text)| format!("{mark}     {path}: {}", text.trim_end())));
             continue;

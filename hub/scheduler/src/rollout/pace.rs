@@ -1,6 +1,6 @@
 //! An Application's `rollout`, checked.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use atoll_api::{Cluster, Flaw, Matcher, OnFailure, Rollout};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
@@ -79,6 +79,13 @@ impl<'a> Pace<'a> {
     /// Whether a revision goes everywhere at once and stays, so that nothing hangs on how its rollout ends.
     pub fn is_plain(&self) -> bool {
         self.max_unavailable == Portion::Percent(100) && self.stages.len() == 1 && !self.rolls_back
+    }
+
+    /// The first stage at which a rollout over these clusters would stall, for want of any.
+    pub fn empty_stage<'c>(&self, clusters: impl Iterator<Item = &'c Cluster>) -> Result<Option<&'a str>, Flaw> {
+        let used = clusters.map(|cluster| Ok(self.place(cluster)?.0)).collect::<Result<BTreeSet<_>, Flaw>>()?;
+        let mut stages = self.stages.iter().enumerate();
+        Ok(stages.find(|(index, stage)| !stage.optional && !used.contains(index)).map(|(_, stage)| stage.name))
     }
 
     /// A cluster's stage, and its domain if that stage takes one at a time.

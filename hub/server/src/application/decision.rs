@@ -147,6 +147,12 @@ impl Question<'_> {
         };
         atoll_scheduler::advance(&change, journal, |name| ledger.sight(hub, name), consent).map_err(invalid)
     }
+
+    pub(super) fn empty_stage(&self) -> Result<Option<String>, Verdict> {
+        let chosen = self.request.fleet.iter().filter(|member| self.placement.targets.contains_key(member.name));
+        let pace = Pace::check(self.app.spec.rollout.as_ref()).map_err(invalid)?;
+        Ok(pace.empty_stage(chosen.map(|member| member.cluster)).map_err(invalid)?.map(str::to_owned))
+    }
 }
 
 fn invalid(flaw: Flaw) -> Verdict {

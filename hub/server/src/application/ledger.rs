@@ -215,7 +215,10 @@ impl Ledger {
 
     /// Of the clusters that hold newer content than the hub knows, as after a restore from an old backup, the furthest.
     pub(super) fn ahead(&self) -> Option<(ClusterName, i64)> {
-        let newest = self.newest()?;
+        self.ahead_of(self.newest()?)
+    }
+
+    pub(super) fn ahead_of(&self, newest: &Content) -> Option<(ClusterName, i64)> {
         let is_ahead =
             |run: &Run| run.revision > newest.number.max(self.undone.unwrap_or(0)) && run.digest != newest.digest;
         let furthest = self.held().filter(|(_, run)| is_ahead(run)).min_by_key(|(_, run)| -run.revision);

@@ -101,11 +101,11 @@ fn application_status(
     now: Timestamp,
 ) -> ApplicationStatus {
     let revision = ledger.newest().map(|content| content.number);
-    let mut tally = Tally::of(ledger.decisions.values().map(|decision| {
-        let outlook =
-            decision.outlook_on(ledger::cluster(hub, &decision.name).as_deref(), ledger.progress.get(&decision.name));
-        (decision, decision.behind(revision, outlook))
-    }));
+    let outlooks = ledger.decisions.values().map(|decision| {
+        let cluster = ledger::cluster(hub, &decision.name);
+        (decision, decision.outlook_on(cluster.as_deref(), ledger.progress.get(&decision.name)))
+    });
+    let mut tally = Tally::of(outlooks, revision);
     let placed = findings.placement.as_ref().and_then(|placement| placement.as_ref().ok());
     if let Some(chosen) = placed.map(|placement| placement.targets.len()) {
         // While nothing is sent, a cluster can be chosen and have no decision.
@@ -229,7 +229,7 @@ pub(super) fn announce_kept(hub: &Hub, app: &Application, ledger: &Ledger) {
 fn slice_status(slice: &Delivery, ledger: &Ledger, now: Timestamp) -> DeliveryStatus {
     let progress = |decision: &Decision| ledger.progress.get(&decision.name);
     let mut verdict =
-        Tally::of(slice.spec.clusters.iter().map(|decision| (decision, decision.outlook(progress(decision)))))
+        Tally::of(slice.spec.clusters.iter().map(|decision| (decision, decision.outlook(progress(decision)))), None)
             .verdict();
     // The Application is what stalls, and warns.
     if verdict.standing == Standing::Stalled {

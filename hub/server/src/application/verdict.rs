@@ -1,11 +1,13 @@
 //! From all that a pass found to the one thing that `Ready` says.
 
+use std::collections::BTreeSet;
+
 use atoll_api::{
     Application, ClusterCounts, ClusterState, Decision, GateKind, Held, Outlook, Phase, Problem, RolloutStatus,
     Standing, Verdict, Waiting,
 };
 use atoll_scheduler::{Pace, Placement};
-use atoll_service::counted;
+use atoll_service::{counted, sample};
 use kube::ResourceExt;
 
 const MAX_PROBLEMS: usize = 10;
@@ -96,20 +98,33 @@ pub(super) struct Tally {
     departing: usize,
     /// The chosen clusters that a freeze keeps from something new.
     withheld: i32,
+    /// The chosen clusters that are healthy, and not ready only since they are yet to get the newest revision.
+    earlier: usize,
+    /// The revisions that Holds have in place of the newest.
+    pins: BTreeSet<i64>,
     pub(super) problems: Vec<Problem>,
     /// The worst among the chosen clusters.
     worst: Option<Problem>,
 }
 
 impl Tally {
-    pub(super) fn of<'a>(outlooks: impl Iterator<Item = (&'a Decision, Outlook)>) -> Self {
+    /// With no `newest`, each cluster is judged by its own order.
+    pub(super) fn of<'a>(outlooks: impl Iterator<Item = (&'a Decision, Outlook)>, newest: Option<i64>) -> Self {
         let (mut counts, mut departing, mut withheld, mut problems) = (ClusterCounts::default(), 0, 0, Vec::new());
-        for (decision, Outlook { state, message, .. }) in outlooks {
+        let (mut earlier, mut pins) = (0, BTreeSet::new());
+        for (decision, outlook) in outlooks {
+            let is_healthy = outlook.state == ClusterState::Ready;
+            let Outlook { state, message, .. } =
+                if newest.is_some() { decision.behind(newest, outlook) } else { outlook };
             if decision.leaving {
                 counts.leaving += 1;
                 departing += usize::from(!matches!(state, ClusterState::Unknown | ClusterState::Standby));
             } else {
                 counts.desired += 1;
+                earlier += usize::from(is_healthy && state != ClusterState::Ready);
+                if decision.held == Some(Held::Pinned) && newest.is_some_and(|newest| newest != decision.revision) {
+                    pins.insert(decision.revision);
+                }
                 withheld += i32::from(state == ClusterState::Pending && decision.held == Some(Held::Frozen));
                 departing += usize::from(decision.share.is_some());
                 counts.ready += i32::from(state == ClusterState::Ready);
@@ -126,13 +141,23 @@ impl Tally {
             counts,
             departing,
             withheld,
+            earlier,
+            pins,
             worst,
             problems: problems.into_iter().take(MAX_PROBLEMS).map(|(_, problem)| problem).collect(),
         }
     }
 
     fn summary(&self) -> String {
-        format!("{} of {} ready", self.counts.ready, counted(self.counts.desired.unsigned_abs() as usize, "cluster"))
+        let all = counted(self.counts.desired.unsigned_abs() as usize, "cluster");
+        let mut summary = format!("{} of {all} ready", self.counts.ready);
+        if self.earlier > 0 {
+            summary += &format!(", and {} healthy at an earlier revision", self.earlier);
+        }
+        if !self.pins.is_empty() {
+            summary += &format!(", with a Hold that pins revision {} in its place", sample(&self.pins, " and "));
+        }
+        summary
     }
 
     pub(super) fn verdict(&self) -> Verdict {
@@ -140,6 +165,7 @@ impl Tally {
         let Some(Problem { cluster, state, message }) = &self.worst else {
             return match self.departing {
                 _ if ready < desired => Standing::Reconciling.because("Progressing", summary),
+                0 if !self.pins.is_empty() => Standing::Ready.because("Pinned", summary),
                 0 => Standing::Ready.because("Healthy", summary),
                 count => Standing::Settling
                     .because("Leaving", format!("{summary}; still moving off {}", counted(count, "cluster"))),

@@ -78,7 +78,7 @@ impl Inquiry<'_> {
             }
         }
         forecast.groups.sort_by(|a, b| b.clusters.len().cmp(&a.clusters.len()).then(a.clusters.cmp(&b.clusters)));
-        forecast.not_asked = unasked.into_iter().map(|(reason, clusters)| Unasked { clusters, reason }).collect();
+        forecast.not_asked.extend(unasked.into_iter().map(|(reason, clusters)| Unasked { clusters, reason }));
         Ok(())
     }
 

@@ -5,10 +5,12 @@ mod inquiry;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use atoll_api::{Application, ApplicationForecast, ClusterName, Content, Held, Outline, Reshare, Tailoring};
+use atoll_api::{
+    Application, ApplicationForecast, ClusterName, Content, Held, Outline, Phase, Reshare, RolloutStatus, Tailoring,
+    Unasked,
+};
 use atoll_proto::Bundle;
-use atoll_scheduler::{Gate, Placement};
-use atoll_service::sample;
+use atoll_scheduler::{Advance, Gate, Placement};
 pub(crate) use edits::Edits;
 use futures::{StreamExt, TryStreamExt, stream};
 use kube::ResourceExt;
@@ -80,15 +82,22 @@ async fn fill(hub: &Hub, edits: &Edits, app: &Application, forecast: &mut Applic
             gates.push(gate);
             false
         });
-        advance.map(|advance| (placement, advance.decisions))
+        let (advance, empty_stage) = (advance?, question.empty_stage()?);
+        Ok((placement, advance, empty_stage))
     });
-    let (placement, next) = match stepped.flatten() {
+    let (placement, Advance { decisions: next, rollout, .. }, empty_stage) = match stepped.flatten() {
         Err(verdict) if !is_named && baseline.as_ref().err() == Some(&verdict) => return Ok(()),
         stepped => stepped.map_err(Setback::Verdict)?,
     };
     let is_edited = |name: &ClusterName| content.varies && edits.clusters.contains_key(name);
     if !is_named && baseline.as_ref() == Ok(&placement.targets) && !placement.targets.keys().any(is_edited) {
         return Ok(());
+    }
+
+    ledger.listen_to_newcomers(hub, placement.targets.keys());
+    // Only an edit is numbered above what the clusters hold.
+    if ledger.newest().is_none_or(|known| known.number == content.number) {
+        gates.extend(ledger.ahead_of(&content).map(|(_, held)| Gate::ClusterAhead { held }));
     }
 
     let held = |name: &ClusterName| next.get(name).and_then(|decision| decision.held);
@@ -119,9 +128,10 @@ async fn fill(hub: &Hub, edits: &Edits, app: &Application, forecast: &mut Applic
         orders.insert(&decision.name, None);
     }
     forecast.replicas.sort_by(|a, b| a.cluster.cmp(&b.cluster));
-    let held: Vec<_> = next.keys().filter(|name| held(name).is_some()).collect();
-    forecast.notes.extend((!held.is_empty()).then(|| format!("held, and so left out: {}", sample(held, ", "))));
-    annotate(forecast, app, &placement, &gates, ledger.content(content.number).is_none());
+    let clusters: Vec<_> = next.keys().filter(|name| held(name).is_some()).cloned().collect();
+    forecast.not_asked.extend((!clusters.is_empty()).then(|| Unasked { clusters, reason: "it is held".to_owned() }));
+    annotate(forecast, app, &placement, &gates);
+    forecast.notes.extend(course(app, &rollout, empty_stage));
 
     let bundle = match bundle {
         Some(bundle) => bundle,
@@ -156,13 +166,7 @@ async fn read(
     ))
 }
 
-fn annotate(
-    forecast: &mut ApplicationForecast,
-    app: &Application,
-    placement: &Placement,
-    gates: &[Gate],
-    is_new_revision: bool,
-) {
+fn annotate(forecast: &mut ApplicationForecast, app: &Application, placement: &Placement, gates: &[Gate]) {
     let notes = &mut forecast.notes;
     notes.extend(
         placement
@@ -172,9 +176,25 @@ fn annotate(
     );
     let gates = gates.iter().filter(|gate| !matches!(gate, Gate::Stage { .. }));
     notes.extend(gates.map(|gate| format!("an Approval would be needed for {gate}")));
-    let stages = app.spec.rollout.iter().flat_map(|rollout| &rollout.stages).filter(|_| is_new_revision);
+    notes.extend(app.spec.suspend.then(|| "nothing is sent while spec.suspend is true".to_owned()));
+}
+
+/// What lies between the revision and its clusters.
+fn course(app: &Application, rollout: &RolloutStatus, empty_stage: Option<String>) -> Option<String> {
+    let stages = app.spec.rollout.iter().flat_map(|rollout| &rollout.stages);
     let stages: Vec<_> =
         stages.map(|stage| stage.name.clone() + if stage.approval { " (on approval)" } else { "" }).collect();
-    notes.extend((!stages.is_empty()).then(|| format!("it would be rolled out in stages: {}", stages.join(", "))));
-    notes.extend(app.spec.suspend.then(|| "nothing is sent while spec.suspend is true".to_owned()));
+    match (rollout.phase, empty_stage) {
+        (Phase::Halted | Phase::RolledBack, _) => Some(format!(
+            "this is revision {}, whose rollout has failed; it goes to no more clusters until `atoll retry {}`",
+            rollout.revision,
+            app.name_any()
+        )),
+        (Phase::Complete, Some(stage)) => {
+            Some(format!("the next rollout would stall at the stage {stage}, which has no chosen cluster"))
+        }
+        (_, Some(stage)) => Some(format!("its rollout would stall at the stage {stage}, which has no chosen cluster")),
+        (Phase::Complete, None) => None,
+        _ => (!stages.is_empty()).then(|| format!("it would be rolled out in stages: {}", stages.join(", "))),
+    }
 }
