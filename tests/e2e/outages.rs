@@ -316,6 +316,8 @@ fn a_hub_that_has_lost_its_latest_records_does_not_roll_back() {
     hub.kubectl("delete atollrevision amnesia-4");
     fleet.sandbox("start hub");
     app.says(&["False ClusterAhead: fra holds revision 4"]);
+    let planned = run(&mut fleet.command("plan -f -"), &application("amnesia", app.object()["spec"].clone()));
+    assert_says(&planned.out, "an Approval would be needed for going back from revision 4");
     assert_says(&fleet.atoll("approve amnesia").ok(), "going back from revision 4");
     app.is_ready_at(2);
     assert_eq!(app.value(&fra, "settings"), "old");

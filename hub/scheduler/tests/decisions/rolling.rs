@@ -99,6 +99,10 @@ fn removals_add_up_over_ten_minutes_and_a_wait_never_expires() {
     assert_eq!(drop("c00", 61), ("1 1 1 1 1 1 1".into(), 0));
     assert_eq!(drop("c01", 3), ("1 1 1 1 1 1".into(), 0));
     assert_eq!(drop("c02", 200), ("1~ 1 1 1 1 1".into(), 1));
+    assert_eq!(
+        fleet.gates[0].to_string(),
+        "its removal from 1 of 6 clusters, within ten minutes of leaving 1 more: c02"
+    );
     fleet.world.join("c02:env=prod");
     assert_eq!((fleet.run(1).revisions().as_str(), fleet.gates.len()), ("1 1 1 1 1 1", 0));
 
