@@ -23,6 +23,7 @@ use crate::{
     link::{Assignment, Identity, Invitation, Reports, Site},
     reconciler::{Reconciler, Task},
     store::{Store, Stored},
+    topology::Survey,
 };
 
 /// An agent that restarts looks at its applications before it dials, for this long at most. Otherwise the hub would hear
@@ -35,7 +36,7 @@ static APPLICATIONS: LazyLock<IntGauge> =
 pub(crate) struct Cluster {
     store: Store,
     applier: Arc<Applier>,
-    facts: watch::Receiver<Option<Facts>>,
+    survey: Arc<Survey>,
     reports: Arc<Reports>,
     /// Each holds a whole application in memory.
     previews: Semaphore,
@@ -52,7 +53,7 @@ enum Slot {
 
 impl Cluster {
     /// Takes up every stored application, waiting for the API server if need be.
-    pub(crate) async fn open(client: Client, namespace: &str, facts: watch::Receiver<Option<Facts>>) -> Self {
+    pub(crate) async fn open(client: Client, namespace: &str, survey: Arc<Survey>) -> Self {
         let store = Store::new(client.clone(), namespace);
         let mut backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(5));
         let stored = loop {
@@ -70,7 +71,7 @@ impl Cluster {
         let cluster = Self {
             store,
             applier,
-            facts,
+            survey,
             reports: Arc::default(),
             previews: Semaphore::new(2),
             applications: Arc::default(),
@@ -136,7 +137,11 @@ impl Site for Cluster {
     }
 
     fn facts(&self) -> watch::Receiver<Option<Facts>> {
-        self.facts.clone()
+        self.survey.facts()
+    }
+
+    fn recount(&self) {
+        self.survey.recount();
     }
 
     fn reports(&self) -> &Reports {

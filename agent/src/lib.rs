@@ -37,16 +37,17 @@ impl Options {
         let settings =
             link::Settings { cluster_name: self.cluster_name, max_reconnect_delay: self.max_reconnect_delay };
         self.service.run(async |client, readiness| {
-            let (facts, survey) = topology::survey(client.clone());
+            let survey = Arc::new(topology::Survey::new());
+            let surveying = survey.run(client.clone());
             let work = async {
-                let site = Arc::new(cluster::Cluster::open(client, &self.namespace, facts).await);
+                let site = Arc::new(cluster::Cluster::open(client, &self.namespace, survey.clone()).await);
                 let link = link::Link::new(site, settings);
                 let joined = link.joined();
                 readiness.depend_on(move || joined.borrow().clone());
                 link.run().await
             };
             tokio::select! {
-                never = survey => match never {},
+                never = surveying => match never {},
                 never = work => match never {},
             }
         })

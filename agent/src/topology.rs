@@ -49,11 +49,39 @@ struct Table<T> {
     failure: Option<String>,
 }
 
-/// The facts, and the work that keeps them current.
-pub(crate) fn survey(client: Client) -> (watch::Receiver<Option<Facts>>, impl Future<Output = Infallible>) {
-    let (sender, receiver) = watch::channel(None);
-    let work = async move {
-        let (nodes, pods, changed) = (Mutex::new(Table::new()), Mutex::new(Table::new()), Notify::new());
+pub(crate) struct Survey {
+    nodes: Mutex<Table<NodeFacts>>,
+    pods: Mutex<Table<(u64, Resources)>>,
+    facts: watch::Sender<Option<Facts>>,
+}
+
+impl Survey {
+    pub(crate) fn new() -> Self {
+        Self { nodes: Mutex::new(Table::new()), pods: Mutex::new(Table::new()), facts: watch::Sender::new(None) }
+    }
+
+    pub(crate) fn facts(&self) -> watch::Receiver<Option<Facts>> {
+        self.facts.subscribe()
+    }
+
+    /// Brings the free room up to date, even while the survey rests.
+    pub(crate) fn recount(&self) {
+        let (nodes, pods) = (self.nodes.lock(), self.pods.lock());
+        let Some(free) = sum(&nodes, &pods, "", None).and_then(|facts| facts.free) else { return };
+        self.facts.send_if_modified(|facts| facts.as_mut().is_some_and(|facts| facts.free.replace(free) != Some(free)));
+    }
+
+    /// Under the locks, so that it never overwrites a later count.
+    fn publish(&self, version: &str, failure: Option<&String>, apis: &Apis) {
+        let (nodes, pods) = (self.nodes.lock(), self.pods.lock());
+        let Some(facts) = sum(&nodes, &pods, version, failure) else { return };
+        let facts = Facts { apis: apis.text.clone(), ..facts };
+        self.facts.send_if_modified(|old| old.replace(facts.clone()) != Some(facts));
+    }
+
+    /// Keeps the facts current.
+    pub(crate) async fn run(&self, client: Client) -> Infallible {
+        let (nodes, pods, changed) = (&self.nodes, &self.pods, Notify::new());
         let config = watcher::Config::default().page_size(100);
         let running = config.clone().fields("spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed");
         let watch_nodes =
@@ -73,10 +101,7 @@ pub(crate) fn survey(client: Client) -> (watch::Receiver<Option<Facts>>, impl Fu
                 let next_probe = Instant::now() + if failure.is_some() { PROBE_EVERY / 5 } else { PROBE_EVERY };
                 loop {
                     let started = Instant::now();
-                    let facts = sum(&nodes.lock(), &pods.lock(), &kubernetes_version, failure.as_ref());
-                    let facts = facts.map(|facts| Facts { apis: apis.text.clone(), ..facts });
-                    let known = facts.is_some();
-                    sender.send_if_modified(|old| known && std::mem::replace(old, facts.clone()) != facts);
+                    self.publish(&kubernetes_version, failure.as_ref(), &apis);
                     sleep((started.elapsed() * REST).min(PROBE_EVERY)).await;
                     if Instant::now() >= next_probe || timeout_at(next_probe, changed.notified()).await.is_err() {
                         break;
@@ -89,8 +114,7 @@ pub(crate) fn survey(client: Client) -> (watch::Receiver<Option<Facts>>, impl Fu
             never = watch_pods => never,
             never = publish => never,
         }
-    };
-    (receiver, work)
+    }
 }
 
 impl<T> Table<T> {

@@ -133,6 +133,9 @@ async fn speak(
         };
         message.orders_read = Some(*orders_read.borrow_and_update());
         // They go with any report, so that the hub never hears that pods are ready before it hears of the room they took.
+        if !message.reports.is_empty() {
+            site.recount();
+        }
         if facts.has_changed().unwrap_or(false) {
             message.facts = facts.borrow_and_update().clone();
         }

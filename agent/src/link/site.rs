@@ -19,6 +19,9 @@ pub trait Site: Send + Sync + 'static {
     /// `None` until the cluster has been looked at.
     fn facts(&self) -> watch::Receiver<Option<Facts>>;
 
+    /// Brings the free room in the facts up to date, where that can lag.
+    fn recount(&self) {}
+
     /// Where the site says how its applications stand.
     fn reports(&self) -> &Reports;
 
