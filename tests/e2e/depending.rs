@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{App, Fleet, manifests::*, until, until_equal};
+use crate::harness::{App, Fleet, manifests::*, until_equal};
 
 /// Makes it with all of its spec at once, so that nothing is applied before the spec is whole.
 fn declare(app: &App, manifests: &str, mut spec: Value) {
@@ -50,9 +50,9 @@ fn an_application_comes_after_what_it_depends_on_and_goes_before_it() {
     top.says(&["True Healthy"]);
 
     hub.kubectl("delete atollapp base --wait=false");
-    let waits =
-        |status: &String| status.matches("its removal waits for that of default/top, which depends on it").count() == 2;
-    until(|| fleet.atoll("status base").ok(), waits);
+    for cluster in ["fra", "dub"] {
+        base.says_of(cluster, "its removal waits for that of default/top, which depends on it");
+    }
     assert!(!fra.get(&format!("widgets.{group}"), "base/one").is_null());
     top.delete();
     hub.gone("applications", "default/base");
