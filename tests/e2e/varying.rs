@@ -220,7 +220,9 @@ fn corpus_manifests_with_one_override_arrive_otherwise_byte_for_byte() {
             if text.contains("${") || text.contains("{{") {
                 texts(&written, "", &mut expected);
                 let look = || solo.try_kubectl(&format!("get -n {name} -o json -f -"), &text).out;
-                let live: Value = serde_json::from_str(&until(look, |live| !live.is_empty())).unwrap();
+                // Until the object is there, kubectl prints an empty list.
+                let live: Value =
+                    serde_json::from_str(&until(look, |live| live.contains("\"creationTimestamp\""))).unwrap();
                 let live = live.pointer("/items/0").unwrap_or(&live);
                 for (pointer, text) in expected.iter().filter(|(_, text)| text.contains(['$', '{'])) {
                     assert_eq!(live.pointer(pointer).and_then(Value::as_str), Some(&**text), "{pointer}");
