@@ -17,7 +17,7 @@ use crate::{Cluster, Flaw, UnknownFields};
 #[x_kube(
     validation = Rule::new(
         "has(self.all) != (has(self.names) || has(self.providers) || has(self.regions) || has(self.zones) || has(self.labels) || has(self.expression))"
-    ).message("give at least one of names, providers, regions, zones, labels and expression; or `all: true`, alone"),
+    ).message("give at least one of names, providers, regions, zones, labels and expression, spelt just so; or `all: true`, alone"),
     validation = Rule::new("!has(self.all) || self.all").message("`all` can only be true")
 )]
 pub struct Match {
@@ -204,11 +204,16 @@ impl Matcher<'_> {
         cluster.spec.zones.iter().filter(is_allowed).map(String::as_str)
     }
 
+    /// The key of the first label that a cluster should have, lack, or have otherwise.
+    pub fn offending_label(&self, cluster: &Cluster) -> Option<&str> {
+        self.written.labels.as_ref()?.unmet(cluster.labels())
+    }
+
     fn test_keys(&self, cluster: &Cluster) -> Result<(), Mismatch> {
         let lacks = |wanted: &Option<Vec<String>>, had: &[String]| {
             wanted.as_ref().is_some_and(|wanted| !had.iter().any(|value| wanted.contains(value)))
         };
-        let Match { providers, regions, zones, labels, .. } = self.written;
+        let Match { providers, regions, zones, .. } = self.written;
         if self
             .names
             .as_ref()
@@ -221,7 +226,7 @@ impl Matcher<'_> {
             Err(Mismatch::Regions)
         } else if lacks(zones, &cluster.spec.zones) {
             Err(Mismatch::Zones)
-        } else if labels.as_ref().is_some_and(|selector| !selector.selects(cluster.labels())) {
+        } else if self.offending_label(cluster).is_some() {
             Err(Mismatch::Labels)
         } else {
             Ok(())
@@ -247,7 +252,7 @@ impl LabelSelector {
         Ok(())
     }
 
-    fn selects(&self, labels: &BTreeMap<String, String>) -> bool {
+    fn unmet(&self, labels: &BTreeMap<String, String>) -> Option<&str> {
         let holds = |requirement: &LabelRequirement| {
             let value = labels.get(&requirement.key);
             let listed = || requirement.values.iter().flatten().any(|listed| Some(listed) == value);
@@ -258,8 +263,9 @@ impl LabelSelector {
                 LabelOperator::DoesNotExist => value.is_none(),
             }
         };
-        self.match_labels.iter().flatten().all(|(key, value)| labels.get(key) == Some(value))
-            && self.match_expressions.iter().flatten().all(holds)
+        let unequal = self.match_labels.iter().flatten().find(|(key, value)| labels.get(*key) != Some(value));
+        let broken = || self.match_expressions.iter().flatten().find(|requirement| !holds(requirement));
+        unequal.map(|(key, _)| &**key).or_else(|| Some(&broken()?.key))
     }
 }
 

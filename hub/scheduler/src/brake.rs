@@ -1,4 +1,4 @@
-//! The removal brake, and the wait before a move away from volumes.
+//! The removal brake.
 
 use std::collections::BTreeSet;
 
@@ -20,7 +20,7 @@ pub(crate) struct Exits {
     pub(crate) forced: BTreeSet<ClusterName>,
 }
 
-fn departing<'a>(request: &Request<'a>, placement: &'a Placement) -> impl Iterator<Item = &'a Decision> {
+pub(crate) fn departing<'a>(request: &Request<'a>, placement: &'a Placement) -> impl Iterator<Item = &'a Decision> {
     let kept = request.standing.values().filter(|decision| decision.removal.is_none());
     kept.filter(|decision| !placement.targets.contains_key(&decision.name))
 }
@@ -93,13 +93,4 @@ pub(crate) fn exits(
     }
     exits.cleared.extend(pending);
     exits
-}
-
-/// The clusters that it would leave and those that it would come to, if there are both.
-pub(crate) fn moving(request: &Request<'_>, placement: &Placement) -> Option<(Vec<ClusterName>, Vec<ClusterName>)> {
-    let left = departing(request, placement).filter(|decision| !decision.replaced);
-    let from: Vec<_> = left.map(|decision| decision.name.clone()).collect();
-    let is_new = |name: &&ClusterName| request.standing.get(*name).is_none_or(|decision| decision.removal.is_some());
-    let to: Vec<_> = placement.targets.keys().filter(|name| !from.is_empty() && is_new(name)).cloned().collect();
-    (!to.is_empty()).then_some((from, to))
 }

@@ -10,7 +10,7 @@ use atoll_api::{Ceiling, ClusterName, Flaw, Journal, whole_seconds};
 use atoll_expr::Resources;
 use k8s_openapi::jiff::Timestamp;
 
-use crate::{Change, Member, Placement, Request, Sighting, explain::listed};
+use crate::{Change, Member, Placement, Request, Sighting, explain::listed, time::later};
 
 /// The least and the most time between two looks at whether a Cluster's status shows more room.
 const LOOK_AGAIN: [Duration; 2] = [Duration::from_secs(3), Duration::from_secs(60)];
@@ -92,7 +92,6 @@ pub(crate) fn review(
         journal.ceilings.clear();
         return None;
     };
-    let later = |time: Timestamp, by| time.checked_add(by).unwrap_or(Timestamp::MAX);
     let member = |name: &ClusterName| request.fleet.iter().find(|member| member.name == name);
     let (before, mut due) = (journal.ceilings.clone(), Vec::new());
     journal.ceilings.retain(|ceiling| {

@@ -1,11 +1,11 @@
 //! Letting traffic leave a cluster before the application does.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
-use atoll_api::{ClusterName, Decision, DeletionPolicy, Endpoint, whole_micros};
+use atoll_api::{Decision, DeletionPolicy, Endpoint, whole_micros};
 use k8s_openapi::jiff::Timestamp;
 
-type Decisions = BTreeMap<ClusterName, Decision>;
+use crate::{step::Decisions, time::later};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Drain<'a> {
@@ -36,7 +36,7 @@ impl Drain<'_> {
         }
         // The time counts only once the status has been written without it.
         let since = before.draining_since.clone().filter(|_| listed.is_none()).unwrap_or(whole_micros(now));
-        let until = is_over(next).then(|| since.0.checked_add(self.period).unwrap_or(Timestamp::MAX));
+        let until = is_over(next).then(|| later(since.0, self.period));
         if until.is_some_and(|until| until <= now) {
             return None;
         }

@@ -168,7 +168,13 @@ fn words(request: &Request<'_>, member: &Member<'_>, ruling: Ruling) -> (String,
                 Mismatch::Providers => has("provider", spec.provider.as_deref()),
                 Mismatch::Regions => has("region", spec.region.as_deref()),
                 Mismatch::Zones => has("zone", Some(&spec.zones.join(", "))),
-                Mismatch::Labels => "its labels are not selected".to_owned(),
+                Mismatch::Labels => {
+                    let key = rules.tiers[0].offending_label(member.cluster).unwrap_or_default();
+                    match member.cluster.metadata.labels.as_ref().and_then(|labels| labels.get(key)) {
+                        Some(value) => format!("its label {key}={value} is not selected"),
+                        None => format!("it has no label {key}"),
+                    }
+                }
                 Mismatch::Expression => "the expression is false for it".to_owned(),
                 Mismatch::ExpressionKey => "it lacks a key that the expression reads".to_owned(),
             };

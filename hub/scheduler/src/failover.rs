@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, time::Duration};
 use atoll_api::Decision;
 use k8s_openapi::jiff::Timestamp;
 
-use crate::{Member, Presence, Request};
+use crate::{Member, Presence, Request, time::later};
 
 /// Clusters that are cut off together are found silent within this time of each other.
 const TOGETHER: Duration = Duration::from_secs(60);
@@ -93,8 +93,4 @@ fn brake<'a>(choosable: impl Iterator<Item = &'a Member<'a>>) -> Option<(String,
     let why =
         format!("{silent} of {all} clusters are silent, in {regions} regions, which points at the hub's own network");
     Some((why, tipped_at.checked_sub(TOGETHER).unwrap_or(Timestamp::MIN)))
-}
-
-fn later(time: Timestamp, by: Duration) -> Timestamp {
-    time.checked_add(by).unwrap_or(Timestamp::MAX)
 }

@@ -27,6 +27,7 @@ mod search;
 mod slice;
 mod step;
 mod supply;
+mod time;
 mod webster;
 
 pub use advance::{Advance, Change, advance};

@@ -36,7 +36,7 @@ impl Anchors<'_> {
         placement: &Placement,
         granted: &[ObjectRef],
     ) -> Option<Move> {
-        let volumes = self.has_volumes.then(|| brake::moving(request, placement)).flatten();
+        let volumes = self.has_volumes.then(|| between(request, placement)).flatten();
         let Some(supply::Migration { from, to, needs, instances }) =
             supply::migration(request, placement, self.wants, granted)
         else {
@@ -53,4 +53,13 @@ impl Anchors<'_> {
         };
         Some(Move { from, instances, gate })
     }
+}
+
+/// The clusters that it would leave and those that it would come to, if there are both.
+fn between(request: &Request<'_>, placement: &Placement) -> Option<(Vec<ClusterName>, Vec<ClusterName>)> {
+    let left = brake::departing(request, placement).filter(|decision| !decision.replaced);
+    let from: Vec<_> = left.map(|decision| decision.name.clone()).collect();
+    let is_new = |name: &&ClusterName| request.standing.get(*name).is_none_or(|decision| decision.removal.is_some());
+    let to: Vec<_> = placement.targets.keys().filter(|name| !from.is_empty() && is_new(name)).cloned().collect();
+    (!to.is_empty()).then_some((from, to))
 }

@@ -276,7 +276,7 @@ fn share_out(
             let size = if rules.by == DivideBy::Weight { weight } else { room };
             Merit { kept, score: i64::from(size) + (i64::from(shares[id] > 0) << 31), ..merit }
         });
-        seeds.iter().for_each(|seed| divider.floors[*seed] = 1);
+        seeds.iter().for_each(|seed| divider.floors[*seed] = divider.floors[*seed].max(1));
         choice.bounded |= bounded;
         shares = divider.divide(total, choice);
     }

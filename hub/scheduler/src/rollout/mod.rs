@@ -253,7 +253,7 @@ impl Step<'_, '_> {
             }
             if !stage.soak.is_zero() {
                 let since = self.course.soaking_since.get_or_insert(whole_micros(self.now)).0;
-                let until = since.checked_add(stage.soak).unwrap_or(Timestamp::MAX);
+                let until = crate::time::later(since, stage.soak);
                 if !self.is_due(until) {
                     return Err(stop(Phase::Soaking, format!("it soaks until {until:.0}")));
                 }

@@ -151,7 +151,7 @@ impl Step<'_, '_> {
     }
 
     fn expiry(&self, since: Timestamp) -> Timestamp {
-        since.checked_add(self.pace.timeout).unwrap_or(Timestamp::MAX)
+        crate::time::later(since, self.pace.timeout)
     }
 
     fn send(&mut self, index: usize, excuse: Option<Excuse>) {

@@ -14,10 +14,7 @@ impl Model<'_> {
     pub(super) fn ceiling(&mut self) -> Worth {
         let (mut ceiling, mut steps) = self.greedy(|_| true);
         for (index, layer) in self.layers.iter().enumerate().filter(|(_, layer)| layer.is_partition) {
-            let is_inner = |other: &super::model::Layer| {
-                other.is_partition && other.parent.as_ref().is_some_and(|(parent, _)| *parent == index)
-            };
-            let chain = (!self.layers.iter().any(is_inner)).then(|| self.under_chain(index));
+            let chain = (!self.layers.iter().any(|other| other.nests_in(index))).then(|| self.under_chain(index));
             let cover = layer.covered.map(|covered| self.under_cover(index, self.store.low(covered)));
             for (worth, more) in chain.into_iter().chain(cover) {
                 ceiling = ceiling.min(worth);

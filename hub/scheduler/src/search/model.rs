@@ -104,9 +104,7 @@ impl<'a> Model<'a> {
     fn add_up(&mut self, index: usize) -> Var {
         let Self { store, layers, classes, count, .. } = self;
         let layer = &layers[index];
-        let is_child =
-            |other: &Layer| other.is_partition && other.parent.as_ref().is_some_and(|(parent, _)| *parent == index);
-        if !layers.iter().any(is_child) {
+        if !layers.iter().any(|other| other.nests_in(index)) {
             let mut terms = vec![Vec::new(); layer.sums.len()];
             classes
                 .iter()
@@ -231,6 +229,11 @@ fn classify<'a>(items: &'a [Item], rules: &[Rule<'_>], most: i64) -> (Vec<Pick<'
 }
 
 impl Layer {
+    /// Whether it is a partition, and the layer of this index is its parent.
+    pub(super) fn nests_in(&self, index: usize) -> bool {
+        self.is_partition && self.parent.as_ref().is_some_and(|(parent, _)| *parent == index)
+    }
+
     /// It has only the domains that have a class.
     fn new(store: &mut Store, rule: &Rule<'_>, examples: &[usize], most: i64) -> Self {
         let (mut numbers, mut sums) = (vec![None; rule.membership.domains], Vec::new());

@@ -62,7 +62,7 @@ pub struct Sighting {
     pub vitals: Vitals,
 }
 
-type Decisions = BTreeMap<ClusterName, Decision>;
+pub(crate) type Decisions = BTreeMap<ClusterName, Decision>;
 
 /// The next decisions.
 pub fn step(

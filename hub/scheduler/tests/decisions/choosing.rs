@@ -190,3 +190,12 @@ fn a_search_that_reaches_its_bound_says_so_and_still_gives_a_valid_set() {
         assert_eq!(values.len(), placement.targets.len());
     }
 }
+
+#[test]
+fn a_selector_that_passes_a_cluster_over_names_the_label() {
+    let selector = "{matchLabels: {env: prod}, matchExpressions: [{key: ring, operator: NotIn, values: [canary]}]}";
+    let world = World::new("a:env=prdo b c:env=prod:ring=canary", &format!("match: {{labels: {selector}}}"), None);
+    assert_eq!(world.why("a"), "match.labels: its label env=prdo is not selected");
+    assert_eq!(world.why("b"), "match.labels: it has no label env");
+    assert_eq!(world.why("c"), "match.labels: its label ring=canary is not selected");
+}

@@ -103,6 +103,14 @@ fn regions_get_equal_shares_first_and_headroom_outlasts_the_loss_of_any() {
 }
 
 #[test]
+fn survivors_give_nothing_up_to_a_stand_in_that_covers_no_new_region() {
+    let policy = "clusters: 3, spread: [{by: region, minDomains: 3}], divide: {evenAcross: region, headroom: true}";
+    let mut world = World::new("a:region=r1 b:region=r2 c:region=r3 d:region=r1", policy, 12);
+    let answer = world.holding("a=6 b=6 c=6").set("c", Presence::Lost).answer();
+    assert!(answer.starts_with("a=6 b=6 d=1 !"), "{answer}");
+}
+
+#[test]
 fn a_total_of_zero_scales_down_and_keeps_the_placement() {
     assert_eq!(World::new("a b c", PACKING, 0).holding("b=3").answer(), "b=0");
     assert_eq!(World::new("a b c", "clusters: 2", 0).holding("a=1 c=2").answer(), "a=0 c=0");
