@@ -26,7 +26,7 @@ rules:
   # An application may hold any kind, and roles that grant anything.
   - apiGroups: ["*"]
     resources: ["*"]
-    verbs: [get, list, watch, create, patch, delete]
+    verbs: [get, list, watch, create, update, patch, delete]
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [roles, clusterroles]
     verbs: [bind, escalate]

@@ -7,12 +7,12 @@ use std::{
 };
 
 use atoll_apply::{
-    Applier, Inventory, Managed, Tenancy,
+    Applier, Inventory, Managed,
     inspection::{Focus, LogRun},
 };
 use atoll_proto::{
     Bundle,
-    wire::{self, AppKey, Facts, Inspection, Logs, State},
+    wire::{AppKey, Facts, Inspection, Logs, State},
 };
 use atoll_service::{
     Backoff, describe,
@@ -24,7 +24,7 @@ use tokio::sync::{Semaphore, watch};
 
 use crate::{
     link::{Assignment, Identity, Invitation, Reports, Site},
-    reconciler::{Reconciler, Task},
+    reconciler::{Reconciler, Task, tenancy},
     store::{Store, Stored},
     topology::Survey,
 };
@@ -182,10 +182,8 @@ impl Site for Cluster {
             Logs::Current => Some(LogRun::Current),
             Logs::Previous => Some(LogRun::Previous),
         };
-        let wire::Tenancy { tenant, namespaces, cluster_role, cluster_wide } =
-            inspection.tenancy.ok_or("the hub did not say as which Tenant to look")?;
-        let focus =
-            Focus { tenancy: Tenancy { tenant, namespaces, cluster_role, cluster_wide }, pod: &inspection.pod, logs };
+        let tenancy = inspection.tenancy.map(tenancy).ok_or("the hub did not say as which Tenant to look")?;
+        let focus = Focus { tenancy, pod: &inspection.pod, logs };
         let app = inspection.app.unwrap_or_default();
         let task = match self.applications.lock().get(&app) {
             Some(Slot::Active(tasks)) => tasks.borrow().clone(),

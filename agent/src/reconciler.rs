@@ -51,7 +51,7 @@ impl Task {
     pub(crate) fn proposal<'a>(&'a self, owner: &'a str) -> Proposal<'a> {
         Proposal {
             owner,
-            tenancy: self.assignment.run().and_then(tenancy),
+            tenancy: self.assignment.run().and_then(|run| run.tenancy.clone()).map(tenancy),
             manifests: &self.manifests,
             default_namespace: self.assignment.run().map_or("", |run| &run.target_namespace),
             conduct: self.conduct.as_deref(),
@@ -60,9 +60,9 @@ impl Task {
     }
 }
 
-fn tenancy(run: &Run) -> Option<Tenancy> {
-    let wire::Tenancy { tenant, namespaces, cluster_role, cluster_wide } = run.tenancy.clone()?;
-    Some(Tenancy { tenant, namespaces, cluster_role, cluster_wide })
+pub(crate) fn tenancy(sent: wire::Tenancy) -> Tenancy {
+    let wire::Tenancy { tenant, namespaces, cluster_role, cluster_wide } = sent;
+    Tenancy { tenant, namespaces, cluster_role, cluster_wide }
 }
 
 fn share(assignment: &Assignment) -> Option<Share<'_>> {
@@ -121,7 +121,10 @@ impl Reconciler {
             let action = assignment.action();
             let (running, namespace) =
                 if let Action::Run(run) = &action { (true, &*run.target_namespace) } else { (false, "") };
-            assignment.run().into_iter().for_each(|run| self.managed.act_as(tenancy(run), &mut self.inventory));
+            assignment
+                .run()
+                .into_iter()
+                .for_each(|run| self.managed.act_as(run.tenancy.clone().map(tenancy), &mut self.inventory));
             self.managed.want(&manifests, namespace, conduct, &mut self.inventory);
             loop {
                 let outcome = self.pass(&assignment).await;

@@ -18,7 +18,7 @@ use k8s_openapi::{
 };
 use kube::{
     Api, Client, ResourceExt,
-    api::{DeleteParams, ListParams, ObjectMeta, Patch, PatchParams},
+    api::{DeleteParams, ListParams, ObjectMeta, PostParams},
     core::Status,
 };
 use serde::{Deserialize, Serialize};
@@ -263,12 +263,18 @@ impl Store {
                 name: Some(name.to_owned()),
                 labels: app.map(|_| [(RECORD_LABEL.to_owned(), "application".to_owned())].into()),
                 annotations: Some(annotations.map(|(key, value)| (key.to_owned(), value)).collect()),
+                // One empty entry has the API server stop tracking who wrote which field.
+                managed_fields: Some(vec![Default::default()]),
                 ..ObjectMeta::default()
             },
             data: Some(data.into_iter().map(|(key, bytes)| (key.to_owned(), ByteString(bytes))).collect()),
             ..Secret::default()
         };
-        self.secrets.patch_metadata(name, &PatchParams::apply("atoll").force(), &Patch::Apply(secret)).await?;
+        // An apply would have the API server read all of it as YAML.
+        if tolerate(self.secrets.replace(name, &PostParams::default(), &secret).await, Status::is_not_found)?.is_none()
+        {
+            self.secrets.create(&PostParams::default(), &secret).await?;
+        }
         Ok(())
     }
 

@@ -71,13 +71,9 @@ impl Bundle {
     /// The most that the objects may come to, as JSON.
     pub const MAX_BYTES: usize = 128 << 20;
 
-    pub fn pack(objects: Vec<Value>) -> Result<Self, BundleError> {
-        Self::pack_with(objects, None)
-    }
-
-    pub fn pack_with(mut objects: Vec<Value>, conduct: Option<Value>) -> Result<Self, BundleError> {
+    pub fn pack(mut objects: Vec<Value>) -> Result<Self, BundleError> {
         objects.iter_mut().for_each(Value::sort_all_objects);
-        Draft::new(&objects, conduct)?.pack()
+        Draft::new(&objects, None)?.pack()
     }
 
     pub fn pack_recipe(recipe: &impl Serialize) -> Result<Self, BundleError> {
@@ -240,10 +236,10 @@ mod tests {
             objects in vec(any_json(), 0..4), terms in any::<Option<bool>>(), place in any::<Index>(), bit in 0..8
         ) {
             let conduct = terms.map(|observe| json!({"observeOnly": observe}));
-            let bundle = Bundle::pack_with(objects.clone(), conduct.clone()).unwrap();
+            let bundle = Draft::new(&objects, conduct.clone()).unwrap().pack().unwrap();
             let unpacked = bundle.unpack::<Value>().unwrap();
             prop_assert_eq!(&unpacked, &(objects, conduct));
-            prop_assert_eq!(Bundle::pack_with(unpacked.0.clone(), unpacked.1.clone()).unwrap().digest(), bundle.digest());
+            prop_assert_eq!(Draft::new(&unpacked.0, unpacked.1.clone()).unwrap().digest(), bundle.digest());
 
             let mut damaged = bundle.packed().to_vec();
             *place.get_mut(&mut damaged) ^= 1u8 << bit;

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 
 use futures::{StreamExt, TryStreamExt, stream};
+use http::{HeaderValue, header::ACCEPT};
 use k8s_openapi::{ByteString, api::core::v1::Secret, jiff::Timestamp};
 use kube::{
     Api, Client,
-    api::{DeleteParams, ListParams, ObjectMeta, PartialObjectMeta, Patch, PatchParams},
+    api::{DeleteParams, ListParams, ObjectMeta, PartialObjectMeta, Patch, PatchParams, PostParams},
+    core::Request,
 };
 
 use crate::{Bundle, BundleError, Digest};
@@ -16,6 +18,7 @@ const DIGEST: &str = "atoll.dev/digest";
 const CHUNKS: &str = "atoll.dev/chunks";
 const STORED_AT: &str = "atoll.dev/stored-at";
 const KEY: &str = "chunk";
+const ONLY_METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
 
 /// The bundles under one prefix in one namespace. A digest resolves nowhere else.
 #[derive(Clone)]
@@ -78,10 +81,23 @@ impl Shelf {
                 data: Some([(KEY.to_owned(), ByteString(chunk.to_vec()))].into()),
                 ..Secret::default()
             };
-            let params = PatchParams::apply("atoll").force();
-            written.push(self.secrets.patch_metadata(&name, &params, &Patch::Apply(secret)).await?);
+            written.push(self.write(&name, &secret).await?);
         }
         Ok(written)
+    }
+
+    /// Most chunks are new, and creating one takes the API server a third less time than applying it.
+    async fn write(&self, name: &str, chunk: &Secret) -> Result<PartialObjectMeta<Secret>, kube::Error> {
+        let body = serde_json::to_vec(chunk).map_err(kube::Error::SerdeError)?;
+        let creation = Request::new(self.secrets.resource_url()).create(&PostParams::default(), body);
+        let mut creation = creation.map_err(kube::Error::BuildRequest)?;
+        creation.headers_mut().insert(ACCEPT, HeaderValue::from_static(ONLY_METADATA));
+        match self.secrets.clone().into_client().request(creation).await {
+            Err(kube::Error::Api(status)) if status.is_already_exists() => {
+                self.secrets.patch_metadata(name, &PatchParams::apply("atoll").force(), &Patch::Apply(chunk)).await
+            }
+            answer => answer,
+        }
     }
 
     pub async fn get(&self, digest: Digest) -> Result<Bundle, ShelfError> {

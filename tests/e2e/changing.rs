@@ -145,6 +145,24 @@ fn an_immutable_field_is_named_and_only_an_object_that_opts_in_is_replaced() {
 }
 
 #[test]
+fn a_definition_is_not_replaced_while_another_application_has_objects_of_it() {
+    let fleet = Fleet::shared();
+    let (definer, user, iad) = (fleet.app("definer", &["iad"]), fleet.app("definers-user", &["iad"]), fleet.on("iad"));
+    let scoped = |scope: &str| {
+        edited(&definition("definer.test"), |definition| {
+            definition["metadata"]["annotations"] = json!({"atoll.dev/replace": "true", "atoll.dev/prune": "true"});
+            definition["spec"]["scope"] = scope.into();
+        })
+    };
+    definer.deploy(&scoped("Namespaced"));
+    user.deploy(&widget("definer.test"));
+    let uid = || iad.kubectl("get widgets.definer.test one -n definers-user -o jsonpath={.metadata.uid}");
+    let before = uid();
+    assert_says(&definer.try_deploy(&scoped("Cluster"), "--wait").err, "would destroy another application's objects");
+    assert_eq!(uid(), before);
+}
+
+#[test]
 fn an_object_stays_the_same_one_when_its_version_or_namespace_is_spelt_otherwise() {
     let fleet = Fleet::shared();
     let (app, fra, group) = (fleet.app("respelt", &["fra"]), fleet.on("fra"), "twice.example.com");

@@ -108,7 +108,7 @@ pub struct Pace {
     pub between_joins: Duration,
 }
 
-/// Serves agents until the listener fails.
+/// Serves agents. A failure to accept one is logged, and ends nothing.
 pub async fn serve(
     listener: TcpListener,
     charter: watch::Receiver<Arc<Charter>>,

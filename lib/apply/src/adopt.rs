@@ -14,24 +14,32 @@ use crate::{
 };
 
 impl Applier {
-    /// How the object may be written, if at all. `live` is kept up to date.
-    pub(crate) async fn gain(&self, request: &Request<'_>, live: &mut DynamicObject) -> Result<Mode, Refusal> {
-        let Request { owner, kind, id, confirmed, conduct, .. } = request;
+    /// How the object may be written, if at all.
+    pub(crate) async fn mode(&self, request: &Request<'_>, live: &DynamicObject) -> Result<Mode, Refusal> {
         // Many applications declare the namespace that they share, and it is often there before any of them.
-        let is_common = id.is("", "Namespace");
-        let mode = match (owner.claim(&live.metadata), conduct.adopt) {
-            (Claim::Mine, _) => return Ok(Mode::Force),
-            (Claim::Other(_), _) | (_, Adopt::Never) if is_common => return Ok(Mode::Share),
-            (Claim::Other(other), _) => return Err(Refusal::Owned(other)),
-            (Claim::Nobody, Adopt::Always) => Mode::Force,
-            (Claim::Nobody, _) if *confirmed => Mode::Force,
-            (Claim::Nobody, _) if is_common => Mode::Claim,
-            (Claim::Nobody, Adopt::Never) => return Err(Refusal::Exists),
+        let is_common = request.id.is("", "Namespace");
+        match (request.owner.claim(&live.metadata), request.conduct.adopt) {
+            (Claim::Mine, _) => Ok(Mode::Force),
+            (Claim::Other(_), _) | (_, Adopt::Never) if is_common => Ok(Mode::Share),
+            (Claim::Other(other), _) => Err(Refusal::Owned(other)),
+            (Claim::Nobody, Adopt::Always) => Ok(Mode::Force),
+            (Claim::Nobody, _) if request.confirmed => Ok(Mode::Force),
+            (Claim::Nobody, _) if is_common => Ok(Mode::Claim),
+            (Claim::Nobody, Adopt::Never) => Err(Refusal::Exists),
             (Claim::Nobody, Adopt::IfIdentical) => match self.differences(request, live).await? {
-                differences if differences.is_empty() => Mode::Force,
-                differences => return Err(Refusal::Differs(sample(differences, ", "))),
+                differences if differences.is_empty() => Ok(Mode::Force),
+                differences => Err(Refusal::Differs(sample(differences, ", "))),
             },
-        };
+        }
+    }
+
+    /// The same, and takes over the fields of whoever declared the object before. `live` is kept up to date.
+    pub(crate) async fn gain(&self, request: &Request<'_>, live: &mut DynamicObject) -> Result<Mode, Refusal> {
+        let Request { owner, kind, id, confirmed, .. } = request;
+        let (mode, is_common) = (self.mode(request, live).await?, id.is("", "Namespace"));
+        if matches!(mode, Mode::Share) || owner.claim(&live.metadata) == Claim::Mine {
+            return Ok(mode);
+        }
         // While whoever declared it before still owned a field, dropping that from the manifest would not remove it.
         let is_former = |entry: &ManagedFieldsEntry| {
             let is_declarer = manager(entry).starts_with(MANAGER_PREFIX) || (!confirmed && is_declaration(entry));

@@ -154,7 +154,9 @@ impl Refusal {
             );
         }
         if crate::tenancy::is_refusal(status) {
-            return Health::Failed(self.to_string());
+            return Health::Failed(format!(
+                "{self}; an admin can widen the Tenant, or its clusterRole on this cluster"
+            ));
         }
         if status.is_not_found() && status.details.as_ref().is_some_and(|missing| missing.kind == "namespaces") {
             return Health::Progressing(format!(

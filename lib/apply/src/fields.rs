@@ -5,6 +5,7 @@ mod fuzz;
 
 use std::collections::HashMap;
 
+use json_patch::jsonptr::Token;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 use serde_json::Value;
 
@@ -124,6 +125,7 @@ pub(crate) fn set(object: &mut Value, field: &str, value: Value) {
     }
 }
 
+/// As [`Value::pointer`] reads a key, which takes a stray `~` as it is.
 fn unescape(key: &str) -> String {
     key.replace("~1", "/").replace("~0", "~")
 }
@@ -138,7 +140,7 @@ pub(crate) fn remove(object: &mut Value, field: &str) {
 }
 
 pub(crate) fn escape(key: &str) -> String {
-    key.replace('~', "~0").replace('/', "~1")
+    Token::new(key).encoded().to_owned()
 }
 
 #[cfg(test)]

@@ -159,6 +159,13 @@ pub(crate) fn outcome(status: &Value) -> Option<Outcome> {
     failure.or(condition(status, "Complete", "True").map(|_| Outcome::Succeeded))
 }
 
+/// How many of a workload's replicas can be counted on.
+pub(crate) fn serving(group: &str, status: &Value) -> Option<i64> {
+    let available = status["availableReplicas"].as_i64().or(status["numberAvailable"].as_i64());
+    // The built-in workloads leave a count of zero out, and their pods are ready before `minReadySeconds` has passed.
+    if group == "apps" { available.or(Some(0)) } else { available.or(status["readyReplicas"].as_i64()) }
+}
+
 fn claim(spec: &Value, status: &Value) -> Check {
     let awaited = match (spec["volumeName"].as_str(), spec["storageClassName"].as_str()) {
         (Some(volume), _) => format!(" to the volume {volume}"),
@@ -283,6 +290,14 @@ mod tests {
         for (kind, spec, status, expected) in cases {
             assert!(health(kind, spec, status.clone()).starts_with(expected), "{kind} with {status}");
         }
+    }
+
+    #[test]
+    fn replicas_that_are_ready_and_not_yet_available_do_not_serve() {
+        assert_eq!(serving("apps", &json!({"readyReplicas": 6})), Some(0));
+        assert_eq!(serving("apps", &json!({"readyReplicas": 6, "availableReplicas": 2})), Some(2));
+        assert_eq!(serving("example.com", &json!({"readyReplicas": 6})), Some(6));
+        assert_eq!(serving("example.com", &json!({})), None);
     }
 
     #[test]

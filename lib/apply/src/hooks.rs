@@ -131,7 +131,7 @@ fn merge_namesakes(members: &mut [Option<(Arc<Manifest>, Role)>]) {
     let mut places = BTreeMap::<_, usize>::new();
     for index in 0..members.len() {
         let Some((manifest, role)) = members[index].clone() else { continue };
-        let group = manifest.api_version.rsplit_once('/').unwrap_or_default().0.to_owned();
+        let group = manifest.group().to_owned();
         match places.entry((group, manifest.kind.clone(), manifest.namespace.clone(), manifest.name.clone())) {
             Entry::Vacant(place) => drop(place.insert(index)),
             Entry::Occupied(first) => {

@@ -51,6 +51,10 @@ impl Inventory {
         self.objects.is_empty() && self.bindings.is_empty()
     }
 
+    pub(crate) fn is_confirmed(&self, id: &ObjectId) -> bool {
+        self.objects.contains(id) && !self.unconfirmed.contains(id)
+    }
+
     /// Each as `OBJECT (REASON)`.
     pub fn kept(&self) -> Vec<String> {
         self.kept.iter().map(|(id, why)| format!("{id} ({why})")).collect()

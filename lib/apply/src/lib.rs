@@ -46,6 +46,7 @@ pub use managed::{Managed, Share};
 pub use manifest::Manifest;
 use object::ObjectId;
 pub use output::Reading;
+pub use owner::LAST_APPLIED;
 pub use preview::{Change, Proposal, changed_fields};
 pub use prune::Disposal;
 pub use single::{Kinds, Served};

@@ -291,11 +291,7 @@ fn summarise(kind: &Kind, object: &DynamicObject, peers: &Peers) -> (Key, Waterm
         outcome: is_job.then(|| health::outcome(&object.data["status"])).flatten(),
         health,
         replicas: object.data["spec"]["replicas"].as_i64().and_then(|count| count.try_into().ok()),
-        ready_replicas: ["availableReplicas", "readyReplicas", "numberAvailable"]
-            .iter()
-            .find_map(|field| object.data["status"][field].as_i64())
-            // The built-in workloads leave a count of zero out.
-            .or((group == "apps").then_some(0)),
+        ready_replicas: health::serving(group, &object.data["status"]),
         is_lagging: object.data["status"]["observedGeneration"]
             .as_i64()
             .is_some_and(|seen| Some(seen) < metadata.generation),

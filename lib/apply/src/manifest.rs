@@ -1,7 +1,7 @@
 //! A desired object, and the request body that it becomes.
 
+use atoll_service::sha256;
 use base64::{Engine, prelude::BASE64_STANDARD};
-use ring::digest::{SHA256, digest};
 use serde::{Deserialize, Deserializer, de::Error as _};
 use serde_json::{Map, Value, value::RawValue};
 
@@ -80,6 +80,10 @@ impl<'de> Deserialize<'de> for Manifest {
 }
 
 impl Manifest {
+    pub(crate) fn group(&self) -> &str {
+        self.api_version.rsplit_once('/').unwrap_or_default().0
+    }
+
     /// Whether it is work that ends.
     pub(crate) fn runs(&self) -> bool {
         self.job_spec.is_some() || (self.kind == "Pod" && self.api_version == "v1")
@@ -112,7 +116,7 @@ impl Manifest {
 
 /// A bundle's keys are sorted, so the same value has the same text.
 fn digest_of(json: &RawValue) -> String {
-    hex::encode(&digest(&SHA256, json.get().as_bytes()).as_ref()[..8])
+    sha256(json.get())[..16].to_owned()
 }
 
 fn mapping<'a>(parent: &'a mut Map<String, Value>, key: &str) -> Result<&'a mut Map<String, Value>, String> {

@@ -3,8 +3,8 @@
 //! Each owner applies as a field manager of its own and writes its name in one annotation. Two owners of one object
 //! would conflict on that annotation, so the API server itself keeps ownership exclusive.
 
+use atoll_service::sha256;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, ObjectMeta};
-use ring::digest::{SHA256, digest};
 
 use crate::Tenancy;
 
@@ -17,7 +17,8 @@ pub(crate) const MANAGER_PREFIX: &str = "atoll:";
 pub(crate) const KEPT: &str = "atoll.dev/kept";
 /// The field manager of what Atoll writes other than by applying.
 pub(crate) const KEEPER: &str = "atoll-keeper";
-pub(crate) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+/// The annotation in which `kubectl apply` keeps what it was given.
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 const MAX_MANAGER_BYTES: usize = 128;
 
 #[derive(Clone, Debug)]
@@ -40,7 +41,7 @@ impl Owner {
     pub(crate) fn new(name: &str) -> Self {
         let mut manager = format!("{MANAGER_PREFIX}{name}");
         if manager.len() > MAX_MANAGER_BYTES {
-            manager = format!("{MANAGER_PREFIX}{}", hex::encode(digest(&SHA256, name.as_bytes())));
+            manager = format!("{MANAGER_PREFIX}{}", sha256(name));
         }
         Self { name: name.to_owned(), manager, tenancy: None }
     }

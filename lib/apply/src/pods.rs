@@ -12,7 +12,7 @@ use tokio::sync::{Notify, SetOnce};
 use tokio_util::task::AbortOnDropHandle;
 
 /// A workload's namespace and label selector.
-pub(crate) type Selection = (String, String);
+pub(crate) type PodSelector = (String, String);
 
 pub(crate) struct PodWatch {
     state: Arc<State>,
@@ -34,7 +34,7 @@ struct State {
 }
 
 impl PodWatch {
-    pub(crate) fn start(client: Client, (namespace, selector): &Selection, waker: Arc<Notify>) -> Self {
+    pub(crate) fn start(client: Client, (namespace, selector): &PodSelector, waker: Arc<Notify>) -> Self {
         let state = Arc::new(State::default());
         let (pods, config) =
             (Api::<Pod>::namespaced(client, namespace), watcher::Config::default().labels(selector).page_size(50));
@@ -101,6 +101,9 @@ fn fate(pod: &Pod) -> Fate {
 
 pub(crate) fn trouble(pod: &Pod) -> Option<String> {
     let status = pod.status.as_ref().filter(|_| pod.metadata.deletion_timestamp.is_none())?;
+    if status.phase.as_deref() == Some("Succeeded") {
+        return None;
+    }
     let mut conditions = status.conditions.iter().flatten();
     if let Some(unplaced) =
         conditions.find(|condition| condition.type_ == "PodScheduled" && condition.status == "False")
@@ -156,6 +159,13 @@ mod tests {
             said(3, json!({"terminated": {"exitCode": 137, "reason": "OOMKilled"}})),
         ];
         assert_eq!(cycle, [(); 3].map(|()| Some("container main is crash-looping (exit code 137, OOMKilled)".into())));
+    }
+
+    #[test]
+    fn a_pod_that_succeeded_at_its_third_try_has_no_trouble() {
+        let container = json!({"name": "main", "image": "job:1", "imageID": "", "ready": false, "restartCount": 2, "state": {"terminated": {"exitCode": 0}}});
+        let pod = json!({"status": {"phase": "Succeeded", "containerStatuses": [container]}});
+        assert_eq!(trouble(&serde_json::from_value(pod).unwrap()), None);
     }
 
     #[test]

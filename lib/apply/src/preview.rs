@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use atoll_service::{describe, sample, tolerate};
+use atoll_service::{describe, tolerate};
 use futures::future::join_all;
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use kube::api::DynamicObject;
@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::{
     Applier, Conduct, Disposal, Inventory, Manifest, ObjectId, Tenancy,
     apply::{Refusal, Request},
-    conduct::{Adopt, Drift},
+    conduct::Drift,
     discovery::{Kind, is_absent},
     dry_run::{comparable, left_over},
     fields, hold, hooks,
@@ -112,15 +112,14 @@ impl Previewer<'_> {
     async fn wanted(&self, manifest: &Manifest, is_dormant: bool) -> kube::Result<(ObjectId, Option<Change>)> {
         let (applier, namespace) = (self.applier, self.proposal.default_namespace);
         let Some(kind) = applier.discovery.resolve(&manifest.api_version, &manifest.kind).await? else {
-            let group = manifest.api_version.rsplit_once('/').unwrap_or_default().0.to_owned();
             let id = ObjectId {
-                group,
+                group: manifest.group().to_owned(),
                 kind: manifest.kind.clone(),
                 namespace: manifest.namespace.clone(),
                 name: manifest.name.clone(),
             };
             // At another version it is the same object, which stays as it is.
-            if let Some(kind) = applier.discovery.find(&id).await?.filter(|_| !is_dormant) {
+            if let Some(kind) = applier.discovery.find(&id).await? {
                 let id = kind.locate(manifest, namespace);
                 let why = format!(
                     "the cluster serves {} in {}, and not in {}",
@@ -132,8 +131,9 @@ impl Previewer<'_> {
             return Ok((id.clone(), Some(unchecked(&id, manifest, &why)).filter(|_| !is_dormant)));
         };
         let id = kind.locate(manifest, namespace);
-        let change = match self.apply(&kind, &id, manifest).await {
-            _ if is_dormant => None,
+        // A hook that does not run this time is not applied, but must still be within its Tenant's bounds.
+        let outcome = if is_dormant { self.admit(&id).map(|()| None) } else { self.apply(&kind, &id, manifest).await };
+        let change = match outcome {
             Ok(change) => change,
             Err(Refusal::Api(error)) if !matches!(error, kube::Error::Api(_)) => return Err(error),
             Err(refusal) => Some(change(Action::Fail, &id, refusal.health(&id).reason().unwrap_or_default())),
@@ -141,10 +141,18 @@ impl Previewer<'_> {
         Ok((id, change))
     }
 
+    fn admit(&self, id: &ObjectId) -> Result<(), Refusal> {
+        self.owner
+            .tenancy
+            .iter()
+            .try_for_each(|tenancy| tenancy.admit(id, &self.applier.home))
+            .map_err(Refusal::Malformed)
+    }
+
     /// The owner as its tenant; or, where that has no binding yet, as the applier, if the role would allow the object.
     async fn actor(&self, kind: &Kind, id: &ObjectId) -> Result<Owner, Refusal> {
         let Some(tenancy) = &self.owner.tenancy else { return Ok(self.owner.clone()) };
-        tenancy.admit(id, &self.applier.home).map_err(Refusal::Malformed)?;
+        self.admit(id)?;
         let binding = tenancy.binding(&self.owner.name, id);
         if let Some(namespace) = &binding.namespace
             && let Ground::Denied(why) = self.applier.ground(namespace, Some(tenancy)).await?
@@ -164,7 +172,7 @@ impl Previewer<'_> {
     async fn apply(&self, kind: &Kind, id: &ObjectId, manifest: &Manifest) -> Result<Option<Change>, Refusal> {
         let (applier, inventory, owner) = (self.applier, &self.inventory, &self.actor(kind, id).await?);
         let Some(conduct) = self.proposal.conduct else { return Ok(None) };
-        let confirmed = inventory.objects.contains(id) && !inventory.unconfirmed.contains(id);
+        let confirmed = inventory.is_confirmed(id);
         let was_applied = inventory.applied.get(id) == Some(&manifest.digest);
         let request =
             &Request { owner, kind, id, manifest, confirmed, uid: None, may_replace: true, was_applied, conduct };
@@ -187,22 +195,12 @@ impl Previewer<'_> {
                 Err(error) => Err(error.into()),
             };
         };
-        let is_adopted = match (owner.claim(&live.metadata), conduct.adopt) {
-            (Claim::Mine, _) => false,
-            _ if id.is("", "Namespace") => false,
-            (Claim::Other(other), _) => return Err(Refusal::Owned(other)),
-            _ if confirmed => false,
-            (_, Adopt::Never) => return Err(Refusal::Exists),
-            (_, Adopt::Always) => true,
-            (_, Adopt::IfIdentical) => match applier.differences(request, &live).await? {
-                differences if differences.is_empty() => true,
-                differences => return Err(Refusal::Differs(sample(differences, ", "))),
-            },
-        };
+        applier.mode(request, &live).await?;
+        let is_adopted = !confirmed && !id.is("", "Namespace") && owner.claim(&live.metadata) == Claim::Nobody;
         let after = match applier.rehearse(request, &body, true).await {
             Err(kube::Error::Api(status)) if status.is_invalid() && applier.is_valid_as_new(request).await => {
                 let why = replace::fields(&status);
-                return match replace::bar(request) {
+                return match applier.bar(request) {
                     Some(remedy) => Err(Refusal::Immutable(format!("{why}. {remedy}"))),
                     None => Ok(Some(change(Action::Replace, id, &why))),
                 };

@@ -16,9 +16,9 @@ impl Applier {
     pub(crate) async fn recover(&self, owner: &Owner, inventory: &mut Inventory) -> kube::Result<()> {
         // Some kinds cannot be listed, and an aggregated API may be down for good.
         let is_closed = |status: &kube::core::Status| matches!(status.code, 404 | 405 | 503);
-        let groups =
-            self.client.list_api_groups().await?.groups.into_iter().filter_map(|group| group.preferred_version);
-        for version in groups.map(|preferred| preferred.group_version).chain(["v1".to_owned()]) {
+        // A group's preferred version need not have all its kinds.
+        let versions = self.client.list_api_groups().await?.groups.into_iter().flat_map(|group| group.versions);
+        for version in versions.map(|version| version.group_version).chain(["v1".to_owned()]) {
             tolerate(self.discovery.refresh(&version).await, is_closed)?;
             for kind in self.discovery.all_remembered(&version) {
                 let objects = Api::<DynamicObject>::all_with(self.client.clone(), &kind.resource);

@@ -31,7 +31,7 @@ impl Applier {
     pub(crate) async fn replace(&self, request: &Request<'_>, refusal: &Status) -> kube::Result<Refusal> {
         let Request { owner, kind, id, may_replace, .. } = request;
         let stuck = |remedy: &str| Ok(Refusal::Immutable(format!("{}. {remedy}", fields(refusal))));
-        if let Some(remedy) = bar(request) {
+        if let Some(remedy) = self.bar(request) {
             return stuck(&remedy);
         }
         let live: DynamicObject = kind.get(&self.client, owner, id).await?;
@@ -56,16 +56,19 @@ impl Applier {
         }
         Ok(Refusal::BeingReplaced)
     }
-}
 
-/// What to do about a manifest that does not allow its object to be replaced.
-pub(crate) fn bar(Request { id, manifest, .. }: &Request<'_>) -> Option<String> {
-    if id.is_precious() && !(manifest.replace && manifest.prune) {
-        return Some(format!(
-            "Replacing it would destroy what it holds; for that, set both {REPLACE_ANNOTATION} and {PRUNE_ANNOTATION} to \"true\""
-        ));
+    /// What to do about an object that may not be replaced.
+    pub(crate) fn bar(&self, Request { owner, id, manifest, .. }: &Request<'_>) -> Option<String> {
+        if id.is_precious() && !(manifest.replace && manifest.prune) {
+            return Some(format!(
+                "Replacing it would destroy what it holds; for that, set both {REPLACE_ANNOTATION} and {PRUNE_ANNOTATION} to \"true\""
+            ));
+        } else if id.is_precious() && self.watches.shelters_others(id, &owner.name) {
+            return Some("Replacing it would destroy another application's objects; remove those first".to_owned());
+        }
+        (!manifest.replace)
+            .then(|| format!("To have it deleted and made anew, annotate it {REPLACE_ANNOTATION}: \"true\""))
     }
-    (!manifest.replace).then(|| format!("To have it deleted and made anew, annotate it {REPLACE_ANNOTATION}: \"true\""))
 }
 
 /// The fields at fault, without the values that the server quotes: a whole pod template can be one.

@@ -16,7 +16,6 @@ use kube::{
     api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, PostParams},
     core::Status,
 };
-use ring::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use wildmatch::WildMatch;
@@ -78,8 +77,8 @@ impl Tenancy {
 
     /// The one that gives an owner its rights over an object.
     pub(crate) fn binding(&self, owner: &str, id: &ObjectId) -> Binding {
-        let hash = digest(&SHA256, json!([owner, self.tenant, self.cluster_role]).to_string().as_bytes());
-        let name = format!("atoll-{}-{}", self.tenant, hex::encode(&hash.as_ref()[..8]));
+        let hash = atoll_service::sha256(json!([owner, self.tenant, self.cluster_role]).to_string());
+        let name = format!("atoll-{}-{}", self.tenant, &hash[..16]);
         Binding { namespace: id.namespace.clone().filter(|_| !self.cluster_wide), name }
     }
 }

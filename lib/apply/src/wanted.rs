@@ -17,7 +17,7 @@ use crate::{
     object::Stage,
     output::Readings,
     owner::Owner,
-    pods::Selection,
+    pods::PodSelector,
     repairs::Repairs,
     survey::Survey,
 };
@@ -156,7 +156,7 @@ impl Wanted {
             manifest: &self.manifest,
             conduct: &self.conduct,
             uid: uid.as_deref(),
-            confirmed: inventory.objects.contains(id) && !inventory.unconfirmed.contains(id),
+            confirmed: inventory.is_confirmed(id),
             was_applied: self.was_applied,
             may_replace: !self.run.as_ref().is_some_and(Run::is_confirmed)
                 && inventory.replaced.get(id) != Some(&self.manifest.digest),
@@ -309,7 +309,7 @@ impl Wanted {
     }
 
     /// The pods that may tell why it is not healthy, though it was applied.
-    pub(crate) fn suspects(&self) -> Option<Selection> {
+    pub(crate) fn suspects(&self) -> Option<PodSelector> {
         let Target { id, watch } = self.target.as_ref().filter(|_| self.was_applied)?;
         Some((id.namespace.clone()?, watch.get(id)?.suspects?))
     }

@@ -83,7 +83,7 @@ pub enum EvalError {
 }
 
 impl Expression {
-    pub const MAX_BYTES: usize = 4096;
+    const MAX_BYTES: usize = 4096;
 
     /// Besides the syntax, this checks every name: a misspelt one would otherwise fail only for some inputs.
     pub fn compile(source: &str, variables: &[Variable<'_>]) -> Result<Self, CompileError> {

@@ -180,7 +180,10 @@ impl<K: Cached> Cache<K> {
                     self.set(gone, None);
                 }
                 for (key, entry) in listed {
-                    if self.get(&key).is_none_or(|known| mark(&known) != mark(&entry)) {
+                    if self
+                        .get(&key)
+                        .is_none_or(|known| metadata(&known).resource_version != metadata(&entry).resource_version)
+                    {
                         self.set(&key, Some(entry));
                     }
                 }
@@ -210,7 +213,8 @@ impl<K: Cached> Cache<K> {
 
     fn put(&self, entry: Entry<K>) {
         let key = Key::of(metadata(&entry));
-        if self.get(&key).is_none_or(|known| mark(&known) < mark(&entry)) {
+        let is_unordered = mark(&entry) == Watermark::default();
+        if is_unordered || self.get(&key).is_none_or(|known| mark(&known) < mark(&entry)) {
             self.set(&key, Some(entry));
         }
     }

@@ -2,6 +2,7 @@
 
 use std::{fmt::Debug, time::Duration};
 
+use http::{HeaderValue, header::USER_AGENT};
 use kube::{Api, Client, Config, Resource, client::ClientBuilder, core::Status};
 use serde::de::DeserializeOwned;
 use tower::timeout::TimeoutLayer;
@@ -16,6 +17,8 @@ pub fn connect(mut config: Config) -> Result<Client, kube::Error> {
     crate::tls::install_provider();
     // As with kubectl: no proxy could reach this machine's loopback.
     config.proxy_url.take_if(|_| matches!(config.cluster_url.host(), Some("127.0.0.1" | "[::1]" | "localhost")));
+    // It names the writer in `managedFields` and in audit logs.
+    config.headers.push((USER_AGENT, HeaderValue::from_static(concat!("atoll/", env!("CARGO_PKG_VERSION")))));
     config.read_timeout = Some(SILENT_AFTER);
     Ok(ClientBuilder::try_from(config)?.with_layer(&TimeoutLayer::new(ANSWER_WITHIN)).build())
 }

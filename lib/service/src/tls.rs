@@ -97,8 +97,7 @@ fn roots<'a>(authorities: impl IntoIterator<Item = &'a Vec<u8>>) -> Result<RootC
 }
 
 fn hint(authority: &[u8]) -> Vec<u8> {
-    let digest = ::ring::digest::digest(&::ring::digest::SHA256, authority);
-    format!("atoll-ca/{}", hex::encode(&digest.as_ref()[..8])).into_bytes()
+    format!("atoll-ca/{}", &crate::sha256(authority)[..16]).into_bytes()
 }
 
 #[derive(Debug)]

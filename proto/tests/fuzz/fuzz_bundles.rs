@@ -1,5 +1,5 @@
 use atoll_fuzz::{Dice, height, nested, run};
-use atoll_proto::{Bundle, BundleError, Digest};
+use atoll_proto::{Bundle, BundleError, Digest, Draft};
 use serde_json::{Value, json};
 
 fn sealed(json: &[u8]) -> Bundle {
@@ -18,7 +18,7 @@ fn whatever_can_be_packed_can_be_unpacked() {
             let depth = dice.pick(&[0, 0, 0, 100, 122, 124, 125, 126, 200]);
             (vec![nested(depth, objects(dice).into())], dice.one_in(2).then(|| json!({"a": dice.json(2)})))
         },
-        |(objects, conduct)| match Bundle::pack_with(objects.clone(), conduct.clone()) {
+        |(objects, conduct)| match Draft::new(objects, conduct.clone()).and_then(|draft| draft.pack()) {
             Ok(bundle) => {
                 assert_eq!(bundle.unpack().unwrap(), (objects.clone(), conduct.clone()));
                 true

@@ -1,6 +1,6 @@
 //! Streams that come and go, and what is heard on them.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use atoll_api::ClusterName;
 use atoll_proto::wire::{AgentMessage, AppKey, Facts, Greeting, Question, Report, State};
@@ -82,11 +82,9 @@ impl Fleet {
         line.lacks = atoll_proto::capabilities().filter(lacks).collect();
         self.learn(line, hello.facts.unwrap_or_default());
         line.cuts.clear();
-        line.reports = hello
-            .reports
-            .into_iter()
-            .filter_map(|mut report| Some((line.key(report.app.take()?), self.share(report))))
-            .collect();
+        let reports = hello.reports.into_iter().take(MAX_REPORTS + line.orders.len());
+        line.reports =
+            reports.filter_map(|mut report| Some((line.key(report.app.take()?), self.share(report)))).collect();
         for (app, report) in &line.reports {
             if self.note_sequence(app, report) && !line.orders.contains_key(app) {
                 (self.announce)(News::Application(app));
@@ -140,6 +138,16 @@ impl Fleet {
             line.seat = None;
             (self.announce)(News::Cluster(cluster));
         }
+    }
+
+    /// Drops what is known of the clusters that have no order and no stream, and for which `is_gone` holds.
+    pub fn forget(&self, is_gone: impl Fn(&ClusterName) -> bool) {
+        let is_idle = |line: &Line| line.seat.is_none() && line.orders.is_empty();
+        let idle: Vec<_> =
+            self.lines.lock().iter().filter(|(_, line)| is_idle(line)).map(|(name, _)| name.clone()).collect();
+        // Asked with no lock held, as it may take another.
+        let gone: HashSet<_> = idle.into_iter().filter(is_gone).collect();
+        self.lines.lock().retain(|name, line| !(gone.contains(name) && is_idle(line)));
     }
 
     /// Most clusters say the very same of an application, and then share one report.

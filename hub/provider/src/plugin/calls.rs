@@ -1,6 +1,7 @@
 //! The plugin's calls, on values.
 
 use bytes::Bytes;
+use json_patch::jsonptr::Token;
 use serde_json::Value;
 
 use super::{
@@ -145,7 +146,7 @@ fn pointer(path: &wire::Path) -> String {
     let step = |step: &wire::Step| {
         let name =
             step.attribute.clone().or(step.key.clone()).unwrap_or_else(|| step.index.unwrap_or_default().to_string());
-        format!("/{}", name.replace('~', "~0").replace('/', "~1"))
+        format!("/{}", Token::new(name).encoded())
     };
     path.steps.iter().map(step).collect()
 }

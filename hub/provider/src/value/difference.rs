@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use atoll_api::FieldChange;
+use json_patch::jsonptr::Token;
 use serde_json::Value;
 
 use super::{Redactor, Shape, has_unknown};
@@ -31,8 +32,8 @@ pub(crate) fn differences(
 
 impl Place {
     fn then(&self, own: &str, shown: &str) -> Self {
-        let [own, shown] = [own, shown].map(|step| step.replace('~', "~0").replace('/', "~1"));
-        Self(format!("{}/{own}", self.0), format!("{}/{shown}", self.1))
+        let [own, shown] = [own, shown].map(Token::new);
+        Self(format!("{}/{}", self.0, own.encoded()), format!("{}/{}", self.1, shown.encoded()))
     }
 
     fn overlaps(&self, other: &str) -> bool {

@@ -53,7 +53,7 @@ pub(super) async fn read(
             Ok(None) => absent(inventory.runs.get(id)),
             Ok(Some(live)) => {
                 let health = health::judge_under(conduct, id, &live);
-                let is_confirmed = inventory.objects.contains(id) && !inventory.unconfirmed.contains(id);
+                let is_confirmed = inventory.is_confirmed(id);
                 match reader.owner.claim(&live.metadata) {
                     claim if claim == Claim::Mine || (claim == Claim::Nobody && is_confirmed) => {
                         family.found(id, live.metadata.uid.clone().unwrap_or_default());
@@ -98,7 +98,7 @@ async fn wanted(reader: &Reader<'_>, held: &Proposal<'_>, inventory: &Inventory)
             reader.in_time(discovery.refresh(api_version)).await.ok();
         }
         let as_written = || ObjectId {
-            group: api_version.rsplit_once('/').unwrap_or_default().0.to_owned(),
+            group: manifest.group().to_owned(),
             kind: kind.clone(),
             namespace: Some(manifest.namespace.as_deref().unwrap_or(held.default_namespace).to_owned()),
             name: manifest.name.clone(),

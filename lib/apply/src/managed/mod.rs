@@ -1,7 +1,7 @@
 //! One owner's objects, and what is due for each.
 
 mod access;
-mod service;
+mod offers;
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
@@ -10,14 +10,14 @@ use std::{
 
 use atoll_service::{describe, sample};
 use futures::future::join_all;
-pub use service::Share;
+pub use offers::Share;
 use tokio::{sync::Notify, time::Instant};
 
 use crate::{
     Applier, Conduct, Disposal, Health, Inventory, Manifest, ObjectId, Tenancy, hooks,
     job::Starts,
     owner::Owner,
-    pods::{PodWatch, Selection},
+    pods::{PodSelector, PodWatch},
     prune::Pruning,
     wanted::{Retry, Target, Wanted},
 };
@@ -43,7 +43,7 @@ pub struct Managed {
     starts: Starts,
     /// Its tenant's bindings have been seen to be there.
     is_granted: bool,
-    pod_watches: HashMap<Selection, PodWatch>,
+    pod_watches: HashMap<PodSelector, PodWatch>,
 }
 
 impl Managed {
