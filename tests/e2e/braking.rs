@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::harness::{
-    App, CUTS_OFF, FAILS, Fleet, HUB_ONLY, Profile, SimulatedAgent, assert_says, condition, manifests::*, until,
+    App, CUTS_OFF, FAILS, Fleet, HUB_ONLY, Profile, SimulatedAgent, assert_says, condition, manifests::*, run, until,
     until_equal,
 };
 
@@ -141,6 +141,8 @@ fn a_move_away_from_volumes_waits_and_a_deleted_cluster_gets_no_stand_in(fleet: 
     fleet.hub().kubectl("delete atollcluster prod-19");
     app.says(&["False ClusterMissing: nothing changes while there is no Cluster prod-19"]);
     assert_eq!(agents[18].revisions("stateful"), [0; 0]);
+    let same = fleet.hub().kubectl("get atollapp stateful -o yaml");
+    assert_says(&run(&mut fleet.command("plan -f -"), &same).out, "there is no Cluster prod-19");
     fleet.atoll("abandon prod-19").ok();
     until_equal(|| app.states(), "prod-18=Ready@1");
     app.delete();

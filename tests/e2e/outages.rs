@@ -120,21 +120,33 @@ fn a_hub_that_cannot_list_removes_nothing_and_says_so() {
     });
     app.says(&["True Healthy: 3 of 3"]);
     assert_eq!((census(), fleet.hub().get("deliveries", "default/blind-0")["spec"].clone()), before);
-    a_decision_that_cannot_be_stored_is_not_sent(&app, &proxy);
+    let mut held = "a";
+    for plural in [&["deliveries"], &["revisions"], &["secrets"]] {
+        an_edit_of_which_a_part_cannot_be_stored_is_not_sent(&app, &proxy, plural, held);
+        held = plural[0];
+    }
 }
 
-fn a_decision_that_cannot_be_stored_is_not_sent(app: &App<'_>, proxy: &Proxy<'_>) {
-    let values = || ALL.map(|name| app.value(&app.fleet.on(name), "settings"));
-    proxy.refuse(&["deliveries"]);
-    app.try_deploy(&web("b"), "--max-unavailable 100%").ok();
+fn an_edit_of_which_a_part_cannot_be_stored_is_not_sent(
+    app: &App<'_>,
+    proxy: &Proxy<'_>,
+    refused: &'static [&'static str; 1],
+    held: &str,
+) {
+    let ([plural], values) = (*refused, || ALL.map(|name| app.value(&app.fleet.on(name), "settings")));
+    proxy.refuse(refused);
+    app.try_deploy(&web(plural), "--max-unavailable 100%").ok();
     app.says(&["Unknown HubError", "the test says no"]);
     // The hub backs off between its attempts, which gives an order from the first the time to land.
     for _ in 0..3 {
-        until(|| proxy.writes(), |writes| writes.iter().any(|write| write.ends_with("/deliveries/blind-0")));
+        until(|| proxy.writes(), |writes| writes.iter().any(|write| write.contains(&format!("/{plural}"))));
     }
-    assert_eq!(values(), ["a"; 3]);
+    assert_eq!(values(), [held; 3]);
     proxy.refuse(&[]);
-    until_equal(values, ["b"; 3]);
+    until_equal(values, [plural; 3]);
+    app.says(&["True Healthy"]);
+    let revision = &app.object()["status"]["revision"];
+    assert!(app.fleet.hub().get("revisions", &format!("default/blind-{revision}")).is_object());
 }
 
 #[test]
@@ -366,6 +378,7 @@ fn an_object_that_does_not_decode_stalls_alone_and_an_expired_watch_recovers() {
         Some(0),
     );
     odd.says(&["False Unreadable", "variant Retired"]);
+    assert_eq!(odd.object()["status"]["clusters"]["ready"], 1);
     let values = values.replace("deletionPolicy", "drift");
     hub.kubectl(&format!(
         "patch crd holds.atoll.dev --type json -p {}",
@@ -406,7 +419,12 @@ fn compact_etcd(fleet: &Fleet) {
 fn an_agent_that_lost_its_record_still_removes_the_application_and_no_copy_of_it() {
     let fleet = Fleet::exclusive();
     let (app, iad) = (fleet.app("forgotten", &["iad"]), fleet.on("iad"));
-    app.deploy(&web("a"));
+    // The group's preferred version lacks the second kind.
+    let early = |text: String| {
+        text.replace("idget", "asher").replace("\"v1\"", "\"v1alpha1\"").replace("test/v1", "test/v1alpha1")
+    };
+    iad.apply(definition("forgotten.test") + &early(definition("forgotten.test")));
+    app.deploy(&(web("a") + &early(widget("forgotten.test"))));
     let marks = iad.get("configmaps", "forgotten/settings")["metadata"].clone();
     let copy = json!({"name": "copy", "namespace": "forgotten", "labels": marks["labels"], "annotations": marks["annotations"]});
     iad.apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": copy}));
@@ -416,6 +434,7 @@ fn an_agent_that_lost_its_record_still_removes_the_application_and_no_copy_of_it
     fleet.sandbox("start iad/agent");
     fleet.hub().gone("applications", "default/forgotten");
     assert!(iad.get("deployments", "forgotten/web").is_null() && app.value(&iad, "settings").is_null());
+    assert_eq!(iad.kubectl("get washers.forgotten.test -A -o name"), "");
     assert!(!iad.get("configmaps", "forgotten/copy").is_null());
     assert!(!iad.kubectl("get clusterrolebindings -l atoll.dev/tenant -o yaml").contains("default/forgotten"));
 }

@@ -91,8 +91,14 @@ fn a_tenant_is_refused_by_name_all_that_lies_outside_its_namespaces_and_its_role
         declare(json!({"sources": inline(&(own.clone() + manifest))}));
         team.says(&["False ClusterFailed", words]);
     }
+    team.says(&["an admin can widen the Tenant, or its clusterRole on this cluster"]);
     for (spec, words) in [
         (json!({"secrets": [{"name": "of-others"}]}), "the application's namespace has no Secret \"of-others\""),
+        // That it would work on iad, which the Tenant may not use, does not count.
+        (
+            json!({"overrides": [{"match": {"names": ["fra"]}, "images": [{"name": "absent", "newTag": "2"}]}]}),
+            "RenderFailed: spec.overrides[0].images: no container has the image absent",
+        ),
         (
             json!({"targetNamespace": "default"}),
             "TenantForbids: spec.targetNamespace: the Tenant team-a may not use the namespace default",

@@ -4,7 +4,9 @@ use std::{fs, time::Duration};
 
 use serde_json::{Value, json};
 
-use crate::harness::{App, Fleet, Folder, HUB_ONLY, Profile, corpus, manifests::*, repository, until, until_equal};
+use crate::harness::{
+    App, Fleet, Folder, HUB_ONLY, Profile, corpus, manifests::*, repository, run, until, until_equal,
+};
 
 fn everywhere(name: &str, data: Value) -> Value {
     json!({"match": {"all": true}, "target": {"kind": "ConfigMap", "name": name}, "merge": {"data": data}})
@@ -69,6 +71,16 @@ fn a_mistake_in_an_override_is_named_and_what_fails_for_one_cluster_fails_only_t
     declare(everywhere("settings", json!({"value": "${cluster.vars.mistaken}"})));
     app.says(&["False RenderFailed", "there is no key \"mistaken\""]);
     set("fra", "one".into());
+    // A plan tries a revision on the clusters that the proposed policy would choose.
+    fleet.app("moving-in", &["dub"]);
+    let (sources, rule) = (inline(&web("a")), everywhere("settings", json!({"value": "${cluster.vars.mistaken}"})));
+    let proposal = record("PlacementPolicy", "moving-in", json!({"match": {"names": ["fra"]}}))
+        + &record(
+            "Application",
+            "moving-in",
+            json!({"placementPolicy": "moving-in", "sources": sources, "overrides": [rule]}),
+        );
+    until_equal(|| run(&mut fleet.command("plan -f -"), &proposal).code, Some(1));
     app.says(&[
         "False ClusterFailed: 1 of 2 clusters ready; dub: revision 2 cannot be made for it",
         "there is no key \"mistaken\"",

@@ -1,4 +1,4 @@
-//! Deleting content, uploads and results of Helm that nothing refers to.
+//! Deleting content, uploads and results of Helm that nothing refers to, and forgetting clusters that have gone.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
@@ -26,6 +26,8 @@ pub(crate) async fn run(hub: Arc<Hub>) -> anyhow::Result<()> {
     let mut idle_since = HashMap::<Chunk, Instant>::new();
     loop {
         sleep(period / 4).await;
+        hub.fleet
+            .forget(|name| hub.clusters.health().is_ok() && hub.clusters.get(&Key::global(name.as_str())).is_none());
         let _nobody_is_storing = hub.contents.in_use.write().await;
         let idle = unreferenced(&hub).unwrap_or_default().into_iter();
         idle_since =

@@ -53,25 +53,30 @@ pub(crate) fn collection<K: Kind>(key: &Key) -> Request {
     Request::new(K::url_path(&(), Some(&*key.namespace).filter(|namespace| !namespace.is_empty())))
 }
 
-/// Adds the hub's finalizer, and gives the object as it then is.
-pub(crate) async fn hold<K: Kind>(hub: &Hub, cache: &Cache<K>, object: Arc<K>) -> kube::Result<Arc<K>> {
-    if is_held(&*object) {
+/// Whether a name can be part of a URL. Those in a Plan's Applications have passed no schema.
+pub(crate) fn is_name(name: &str) -> bool {
+    name.starts_with(char::is_alphanumeric)
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-.".contains(&byte))
+}
+
+/// Gives the object as it then is.
+pub(crate) async fn add_finalizer<K: Kind>(hub: &Hub, cache: &Cache<K>, object: Arc<K>) -> kube::Result<Arc<K>> {
+    if has_finalizer(&*object) {
         return Ok(object);
     }
     let finalizers = object.finalizers().iter().map(String::as_str).chain([FINALIZER]).collect();
     Ok(cache.note(set_finalizers(hub, &*object, finalizers).await?))
 }
 
-/// Takes the hub's finalizer off.
-pub(crate) async fn release<K: Kind>(hub: &Hub, cache: &Cache<K>, object: &K) -> kube::Result<()> {
-    if is_held(object) {
+pub(crate) async fn remove_finalizer<K: Kind>(hub: &Hub, cache: &Cache<K>, object: &K) -> kube::Result<()> {
+    if has_finalizer(object) {
         let finalizers = object.finalizers().iter().map(String::as_str).filter(|name| *name != FINALIZER).collect();
         tolerate(set_finalizers(hub, object, finalizers).await, Status::is_not_found)?.map(|object| cache.note(object));
     }
     Ok(())
 }
 
-pub(crate) fn is_held<K: Kind>(object: &K) -> bool {
+pub(crate) fn has_finalizer<K: Kind>(object: &K) -> bool {
     object.finalizers().iter().any(|name| name == FINALIZER)
 }
 

@@ -14,7 +14,7 @@ use crate::{
 /// While its Application exists, a deleted Delivery stays and is used as before. It is the only record of which clusters
 /// need a removal, and the deletion of a namespace may reach it before it reaches the Application.
 pub(crate) async fn reconcile(hub: Arc<Hub>, delivery: Arc<Delivery>) -> Outcome {
-    if delivery.metadata.deletion_timestamp.is_none() || !controller::is_held(&*delivery) {
+    if delivery.metadata.deletion_timestamp.is_none() || !controller::has_finalizer(&*delivery) {
         return Ok(None);
     }
     let applications = Api::<Application>::namespaced(hub.client.clone(), &delivery.namespace().unwrap_or_default());
@@ -22,7 +22,7 @@ pub(crate) async fn reconcile(hub: Arc<Hub>, delivery: Arc<Delivery>) -> Outcome
         || controller::is_being_uninstalled::<Application>(&hub).await?
         || applications.get_metadata_opt(&delivery.spec.application).await?.is_none()
     {
-        controller::release(&hub, &hub.deliveries, &delivery).await?;
+        controller::remove_finalizer(&hub, &hub.deliveries, &delivery).await?;
         return Ok(None);
     }
     // Its definition can be deleted later without any change to it.

@@ -27,13 +27,13 @@ pub(crate) async fn reconcile(hub: Arc<Hub>, token: Arc<JoinToken>) -> Outcome {
         let deleted =
             invitation::secrets(&hub).delete(&invitation::secret_of(&hub, &name).name, &DeleteParams::default()).await;
         tolerate(deleted, Status::is_not_found)?;
-        controller::release(&hub, &hub.tokens, &token).await?;
+        controller::remove_finalizer(&hub, &hub.tokens, &token).await?;
         return Ok(None);
     }
     if hub.invitations.health().is_err() || (token.spec.install.is_some() && hub.clusters.loaded().is_err()) {
         return Ok(None);
     }
-    let token = controller::hold(&hub, &hub.tokens, token).await?;
+    let token = controller::add_finalizer(&hub, &hub.tokens, token).await?;
     let now = Timestamp::now();
     let mut next = token.status.clone().unwrap_or_default();
     let (verdict, again) = judge(&hub, &token, &mut next, now).await?;

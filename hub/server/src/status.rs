@@ -8,7 +8,7 @@ use kube::{
     runtime::events::EventType,
 };
 use serde::{Serialize, de::DeserializeOwned};
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
 use crate::{
     cache::{Cache, Key, Kind},
@@ -80,7 +80,7 @@ pub(crate) async fn write<K: Kind, S: Status>(
 /// Says on an object that the hub cannot read it, which is all that the hub does about it.
 pub(crate) async fn stall_undecodable<K: Kind>(hub: &Hub, invalid: &InvalidObject) -> anyhow::Result<()> {
     let key = Key::of(&invalid.metadata);
-    let object: Value = hub.client.request(collection::<K>(&key).get(&key.name, &GetParams::default())?).await?;
+    let mut object: Value = hub.client.request(collection::<K>(&key).get(&key.name, &GetParams::default())?).await?;
     let old: Conditions = serde_json::from_value(object["status"].clone()).unwrap_or_default();
     let mut new = old.clone();
     let message = format!(
@@ -90,7 +90,12 @@ pub(crate) async fn stall_undecodable<K: Kind>(hub: &Hub, invalid: &InvalidObjec
     new.judge(invalid.metadata.generation, &Standing::Stalled.because("Unreadable", &message), Timestamp::now());
     if new != old {
         tracing::warn!(kind = %K::kind(&()), object = %key, "{message}");
-        replace::<K, Value>(hub, &invalid.metadata, &new).await?;
+        // The rest of the status stays, unless that is what cannot be read.
+        let rest = object["status"].take();
+        let is_at_fault = serde_json::from_value::<K>(object).is_ok();
+        let mut status = rest.as_object().filter(|_| !is_at_fault).cloned().unwrap_or_default();
+        status.extend(serde_json::from_value::<Map<_, _>>(json!(new))?);
+        replace::<K, Value>(hub, &invalid.metadata, &status).await?;
     }
     Ok(())
 }

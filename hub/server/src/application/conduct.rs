@@ -1,18 +1,16 @@
 //! How an application's objects are to be treated. That is part of its revision, and travels in the bundle, so that an
 //! agent keeps it with the objects, and a report on a revision is also one on these terms.
 
-use atoll_api::{Application, ApplicationSpec, Flaw, ObjectTarget, Standing, Verdict};
+use atoll_api::{Application, ApplicationSpec, Flaw, ObjectTarget};
 use atoll_expr::{Expression, Template, Variable};
-use kube::ResourceExt;
-use petgraph::{algo::astar, graphmap::DiGraphMap};
 use serde_json::{Map, Value, json};
 
-use crate::{cache::Key, hub::Hub};
+use super::dependencies;
 
 /// What differs from the defaults.
 pub(super) fn of(app: &Application) -> Map<String, Value> {
     let spec = &app.spec;
-    let depends_on: Vec<_> = dependencies(app).map(|key| key.to_string()).collect();
+    let depends_on: Vec<_> = dependencies::of(app).map(|key| key.to_string()).collect();
     let fields = [
         ("adopt", spec.adopt.filter(|adopt| *adopt != Default::default()).map(|adopt| json!(adopt))),
         ("drift", spec.drift.filter(|drift| *drift != Default::default()).map(|drift| json!(drift))),
@@ -57,36 +55,4 @@ pub(super) fn idle_rules(app: &Application, find: impl Fn(&ObjectTarget) -> Resu
     let ignored = app.spec.ignore_fields.iter().enumerate().map(|(index, rule)| ("ignoreFields", index, &rule.target));
     let warning = |(list, index, target)| Some(format!("spec.{list}[{index}].target: {}", find(target).err()?));
     checks.chain(ignored).filter_map(warning).collect()
-}
-
-/// The stall for an application that depends on itself, by however many others.
-pub(super) fn cycle(hub: &Hub, app: &Application) -> Option<Verdict> {
-    let mut keys = vec![Key::of(&app.metadata)];
-    let mut graph = DiGraphMap::<usize, ()>::new();
-    // An edge back to the application leads to a node of its own, so that the cycle is a path.
-    const BACK: usize = usize::MAX;
-    for from in 0.. {
-        let Some(key) = keys.get(from) else { break };
-        let found = hub.applications.get(key).and_then(Result::ok);
-        for next in if from == 0 { Some(app) } else { found.as_deref() }.into_iter().flat_map(dependencies) {
-            let to = keys.iter().position(|known| *known == next).unwrap_or_else(|| {
-                keys.push(next);
-                keys.len() - 1
-            });
-            graph.add_edge(from, if to == 0 { BACK } else { to }, ());
-        }
-    }
-    let (_, path) = graph.contains_node(BACK).then(|| astar(&graph, 0, |node| node == BACK, |_| 1, |_| 0))??;
-    let names: Vec<_> = path.iter().map(|node| keys.get(*node).unwrap_or(&keys[0]).to_string()).collect();
-    Some(
-        Standing::Stalled.because(
-            "DependencyCycle",
-            format!("spec.dependsOn leads in a circle: {}; take one out", names.join(" -> ")),
-        ),
-    )
-}
-
-fn dependencies(app: &Application) -> impl Iterator<Item = Key> {
-    let own = app.namespace().unwrap_or_default();
-    app.spec.depends_on.iter().map(move |other| Key::new(other.namespace.as_ref().unwrap_or(&own), &other.name))
 }

@@ -181,7 +181,7 @@ fn invalid(flaw: Flaw) -> Verdict {
 }
 
 /// Deleting a Cluster says nothing of what runs there, so nothing is added elsewhere to make up for it.
-fn refuse_stand_ins(hub: &Hub, request: &Request<'_>, placement: &Placement) -> Result<(), Verdict> {
+pub(super) fn refuse_stand_ins(hub: &Hub, request: &Request<'_>, placement: &Placement) -> Result<(), Verdict> {
     let dropped = request
         .standing
         .values()

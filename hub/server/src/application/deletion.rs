@@ -25,21 +25,22 @@ const UNCONFIRMED_LIMIT: usize = 10;
 
 /// Lets one that is deleted along with its definition go, with no order to any cluster. Says whether it did.
 pub(super) async fn let_go_if_uninstalled(hub: &Hub, app: &Application) -> kube::Result<bool> {
-    let is_waiting = app.metadata.deletion_timestamp.is_some() && controller::is_held(app);
+    let is_waiting = app.metadata.deletion_timestamp.is_some() && controller::has_finalizer(app);
     if !(is_waiting && controller::is_being_uninstalled::<Application>(hub).await?) {
         return Ok(false);
     }
     tracing::warn!(app = %Key::of(&app.metadata), "its definition is being deleted; it stays on its clusters");
-    controller::release(hub, &hub.applications, app).await?;
+    controller::remove_finalizer(hub, &hub.applications, app).await?;
     Ok(true)
 }
 
 pub(super) async fn pass(hub: &Hub, app: &Application) -> Result<Option<Duration>, Setback> {
-    if !controller::is_held(app) {
+    if !controller::has_finalizer(app) {
         return Ok(None);
     }
     let mut ledger = Ledger::open(hub, app)?;
     ledger.listen(hub);
+    hub.promises.lock().record(&ledger.key, Vec::new());
     let holding = ledger.decisions.values().filter(|decision| decision.removal.is_none()).count();
     if holding > 0 && let_go_if_uninstalled(hub, app).await? {
         return Ok(None);
@@ -114,13 +115,13 @@ async fn finish(hub: &Hub, app: &Application, ledger: &Ledger, may_prune: bool) 
     let own = ListParams::default().labels(&format!("{APPLICATION_LABEL}={}", ledger.key.name));
     // A Delivery whose creation was never answered is not in the cache yet, and would be left ordering its clusters.
     let stored = Api::<Delivery>::namespaced(hub.client.clone(), &ledger.key.namespace).list_metadata(&own).await?;
-    if stored.iter().any(controller::is_held) || !needs::let_go(hub, app, ledger, may_prune).await? {
+    if stored.iter().any(controller::has_finalizer) || !needs::let_go(hub, app, ledger, may_prune).await? {
         return Ok(Some(Duration::from_secs(1)));
     }
     revision::revisions(hub, ledger).delete_collection(&DeleteParams::default(), &own).await?;
     for number in hub.revisions.numbered::<i64>(&ledger.key).into_keys() {
         hub.revisions.note_deleted(&ledger.numbered(number));
     }
-    controller::release(hub, &hub.applications, app).await?;
+    controller::remove_finalizer(hub, &hub.applications, app).await?;
     Ok(None)
 }

@@ -5,6 +5,7 @@ mod abandonment;
 mod conduct;
 mod decision;
 mod deletion;
+mod dependencies;
 mod endpoints;
 mod gates;
 mod harmless;
@@ -103,7 +104,7 @@ async fn pass(hub: &Arc<Hub>, app: Arc<Application>) -> Result<Option<Duration>,
     if app.metadata.deletion_timestamp.is_some() {
         return deletion::pass(hub, &app).await;
     }
-    let app = controller::hold(hub, &hub.applications, app).await?;
+    let app = controller::add_finalizer(hub, &hub.applications, app).await?;
     let mut ledger = Ledger::open(hub, &app)?;
     ledger.listen(hub);
     let admitted = crate::tenant::of(hub, &ledger.key.namespace).and_then(|tenant| {
@@ -111,7 +112,7 @@ async fn pass(hub: &Arc<Hub>, app: Arc<Application>) -> Result<Option<Duration>,
         ledger.rights = Some(tenant.rights());
         tenant.admit(&app).map_err(|flaw| Standing::Stalled.because(sources::FORBIDDEN, flaw.to_string()))
     });
-    let (revision, next_look) = match admitted.err().or_else(|| conduct::cycle(hub, &app)) {
+    let (revision, next_look) = match admitted.err().or_else(|| dependencies::cycle(hub, &app)) {
         Some(refusal) => {
             polling::stop(hub, &ledger.key);
             (Err(refusal), None)

@@ -12,7 +12,6 @@ use atoll_api::{
     STALLED, Standing, Tenant, Verdict, mark,
 };
 use atoll_gateway::Heard;
-use atoll_proto::wire::AppKey;
 use atoll_render::{Needs, Wish};
 use atoll_scheduler::{Placement, Request, Want, Wants};
 use atoll_service::{counted, sample};
@@ -245,8 +244,11 @@ fn kept(instance: &Value) -> String {
 /// The instances that are to be deleted once they serve no cluster.
 fn prunable(hub: &Hub, app: &Application) -> Option<Vec<Arc<Value>>> {
     let made = hub.stacks.made_for(&Key::of(&app.metadata))?.into_iter();
-    let leaves_nothing = app.departure(DeletionPolicy::Delete) == DeletionPolicy::Delete;
-    Some(made.filter(|instance| leaves_nothing && is_prunable(instance)).collect())
+    Some(made.filter(|instance| may_prune(app, instance)).collect())
+}
+
+fn may_prune(app: &Application, instance: &Value) -> bool {
+    app.departure(DeletionPolicy::Delete) == DeletionPolicy::Delete && is_prunable(instance)
 }
 
 /// Notes the instances that served a cluster `before` and no longer do. Only that is a reason to delete one: the clusters
@@ -264,7 +266,7 @@ pub(super) fn release(hub: &Hub, app: &Application, ledger: &mut Ledger, mut bef
 
 /// Whether every cluster has said that it runs what it has been given, and none was given anything of an instance.
 fn is_out_of_use(hub: &Hub, ledger: &Ledger, instance: &ObjectRef) -> bool {
-    let app = AppKey::new(&ledger.key.namespace, &ledger.key.name);
+    let app = ledger.app_key();
     let has_caught_up = |(name, heard): (ClusterName, Heard)| {
         let Heard::Report { report, .. } = heard else { return matches!(heard, Heard::HoldsNothing) };
         let decided = ledger.decisions[&name].revision;
@@ -297,10 +299,13 @@ pub(super) async fn carry_out(
     for instance in hub.stacks.made_for(&ledger.key).unwrap_or_default() {
         match ObjectRef::of(&instance) {
             named if used.contains(&named) || !instance["metadata"]["deletionTimestamp"].is_null() => {}
-            named if ledger.journal.released.contains(&named) => match is_out_of_use(hub, ledger, &named) {
-                true => hub.stacks.discard(&named).await?,
-                false => account.again = Some(LOOK_AGAIN_AFTER),
-            },
+            // It may have been released while the instances could not be read.
+            named if ledger.journal.released.contains(&named) && may_prune(app, &instance) => {
+                match is_out_of_use(hub, ledger, &named) {
+                    true => hub.stacks.discard(&named).await?,
+                    false => account.again = Some(LOOK_AGAIN_AFTER),
+                }
+            }
             named if is_prunable(&instance) => account.kept.push(format!("{named} on the hub: it serves no cluster")),
             _ => account.kept.push(kept(&instance)),
         }

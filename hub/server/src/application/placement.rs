@@ -13,7 +13,7 @@ use atoll_scheduler::{Bounds, Demand, Member, Placement, Request, Rules};
 use k8s_openapi::jiff::Timestamp;
 use kube::{Api, core::DeserializeGuard};
 
-use super::{Promises, Setback, ledger::Ledger, settle, stall};
+use super::{Edits, Promises, Setback, ledger::Ledger, settle, stall};
 use crate::{
     cache::{Entry, Key},
     controller,
@@ -204,18 +204,29 @@ async fn subject_of(hub: &Hub, hold: &Key) -> kube::Result<serde_json::Value> {
     Ok(holds.get(&hold.name).await?.data["spec"]["application"].take())
 }
 
-/// The clusters that an application's policy could choose, as far as that can be told before it has a revision.
-pub(super) fn candidates(hub: &Hub, app: &Application) -> Vec<(ClusterName, Arc<Cluster>)> {
-    let named = app
+/// The clusters that an application's policy could choose and its Tenant may use, as far as that can be told before it has
+/// a revision.
+pub(super) fn candidates(
+    hub: &Hub,
+    app: &Application,
+    tenant: &Tenant,
+    edits: &Edits,
+) -> Vec<(ClusterName, Arc<Cluster>)> {
+    let stored = app
         .spec
         .placement_policy
         .as_ref()
         .and_then(|name| hub.policies.get(&Key::of(&app.metadata).sibling(name))?.ok());
-    let policy = app.spec.placement.as_ref().or(named.as_ref().map(|policy| &policy.spec));
-    let Some(rules) = policy.and_then(|policy| Rules::check(policy, "spec").ok()) else { return Vec::new() };
+    let policy = app.spec.placement.as_ref().or(edits.policy_of(app)).or(stored.as_ref().map(|policy| &policy.spec));
+    let (Some(Ok(rules)), Ok(bounds)) = (policy.map(|policy| Rules::check(policy, "spec")), Bounds::of(Some(tenant)))
+    else {
+        return Vec::new();
+    };
     let roster = hub.roster.read();
-    let eligible = roster.members.iter().filter(|(_, (cluster, _))| rules.can_choose(cluster).unwrap_or(false));
-    eligible.map(|(name, (cluster, _))| (name.clone(), cluster.clone())).collect()
+    let fleet = roster.members.iter().map(|(name, (stored, _))| {
+        (name.clone(), edits.cluster(name).map_or_else(|| stored.clone(), |edited| Arc::new(edited.clone())))
+    });
+    fleet.filter(|(_, cluster)| bounds.allows(cluster) == Ok(true) && rules.can_choose(cluster) == Ok(true)).collect()
 }
 
 /// Asks just what the controller asks, and changes nothing.
@@ -254,9 +265,7 @@ pub(crate) async fn explain(
 /// A policy that was applied together with its Application may reach the cache after it, so a miss is checked.
 async fn find(hub: &Hub, ledger: &Ledger, name: &str) -> kube::Result<Option<Entry<PlacementPolicy>>> {
     let known = hub.policies.get(&ledger.key.sibling(name));
-    let is_name =
-        |name: &str| !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-.".contains(&byte));
-    if known.is_some() || !is_name(name) {
+    if known.is_some() || !controller::is_name(name) {
         return Ok(known);
     }
     let policies = Api::<DeserializeGuard<PlacementPolicy>>::namespaced(hub.client.clone(), &ledger.key.namespace);

@@ -11,7 +11,7 @@ use tokio::{sync::oneshot, time::Instant};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    Setback, settle,
+    Edits, Setback, settle,
     sources::{self, EMPTY, Found, INVALID, UNREADABLE, UPLOAD_UNREADABLE},
     trial,
 };
@@ -81,7 +81,7 @@ pub(super) async fn latest(
         let look = start(hub.clone(), app.clone(), question.clone(), known);
         with(hub, &key, |polling| polling.running = Some(look));
     } else if is_due {
-        let answer = settle(sources::look(hub, app, question.asked, known, &**hub).await)?;
+        let answer = settle(sources::look(hub, app, question.asked, known, &**hub, &Edits::default()).await)?;
         with(hub, &key, |polling| {
             polling.take(question.clone(), answer);
             polling.compare(recorded.as_ref());
@@ -191,9 +191,10 @@ fn question(hub: &Hub, key: &Key, app: &Application) -> Question {
 fn start(hub: Arc<Hub>, app: Arc<Application>, question: Question, known: Option<Found>) -> Look {
     let ((sender, answer), asked) = (oneshot::channel(), question.asked);
     let task = tokio::spawn(async move {
-        let answer = settle(sources::look(&hub, &app, asked, known, &*hub).await).unwrap_or_else(|error| {
-            Err(Standing::Unknown.because("HubError", format!("the hub will try again: {}", describe(&*error))))
-        });
+        let answer =
+            settle(sources::look(&hub, &app, asked, known, &*hub, &Edits::default()).await).unwrap_or_else(|error| {
+                Err(Standing::Unknown.because("HubError", format!("the hub will try again: {}", describe(&*error))))
+            });
         sender.send(answer).ok();
         hub.queues.applications.post(Lane::Urgent, [Key::of(&app.metadata)]);
     });

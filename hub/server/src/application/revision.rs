@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use atoll_api::{Application, Conditions, Content, Revision, RevisionSpec, Standing};
-use atoll_proto::Digest;
+use atoll_proto::{Bundle, Digest};
 use atoll_service::tolerate;
 use k8s_openapi::jiff::Timestamp;
 use kube::{
@@ -18,12 +18,38 @@ use super::{
     polling,
     sources::{Built, Found},
 };
-use crate::{content, hub::Hub};
+use crate::{cache::Key, content, hub::Hub};
 
 /// How many are kept, besides those that a cluster has or is to get, that a Hold pins, or that a rollback would go to.
 const HISTORY: usize = 10;
 
-/// On success, the ledger's newest revision is what the sources give, and its content is stored.
+/// A larger bundle takes longer to store than a Delivery.
+const SMALL_BYTES: usize = 64 << 10;
+
+/// A revision that has yet to be stored.
+pub(super) struct Unwritten {
+    pub(super) revision: Arc<Revision>,
+    bundle: Bundle,
+}
+
+impl Unwritten {
+    /// Both at once, since no cluster is sent it until both have landed, and a later pass stores whichever is missing.
+    pub(super) async fn write(&self, hub: &Hub) -> kube::Result<()> {
+        let (key, spec) = (Key::of(&self.revision.metadata), &self.revision.spec);
+        let _not_collected = hub.contents.in_use.read().await;
+        let recording = async {
+            let revisions = Api::namespaced(hub.client.clone(), &key.namespace);
+            revisions.create(&PostParams::default(), &*self.revision).await.map(|made| hub.revisions.note(made))
+        };
+        let (stored, recorded) = tokio::join!(content::store(hub, &self.bundle), recording);
+        stored.and(recorded)?;
+        let app = key.sibling(&spec.application);
+        tracing::info!(%app, revision = spec.content.number, objects = spec.objects, "made a revision");
+        Ok(())
+    }
+}
+
+/// On success, the ledger's newest revision is what the sources give. It is stored, or will be with the ledger.
 pub(super) async fn ensure(hub: &Arc<Hub>, app: &Arc<Application>, ledger: &mut Ledger) -> Result<(), Setback> {
     let recorded = ledger.newest_revision(hub);
     let is_of = |content: &Content, digest: Digest| {
@@ -32,18 +58,21 @@ pub(super) async fn ensure(hub: &Arc<Hub>, app: &Arc<Application>, ledger: &mut 
     let is_intact = |content: &Content| {
         content.digest.parse().is_ok_and(|digest| is_of(content, digest) && content::is_stored(hub, digest))
     };
-    let intact = recorded.as_deref().filter(|recorded| is_intact(&recorded.spec.content));
+    // One whose write was never answered may have landed under a number that a Delivery has since given to other content.
+    let agreed = recorded.as_deref().filter(|recorded| ledger.newest() == Some(&recorded.spec.content));
+    let intact = agreed.filter(|agreed| is_intact(&agreed.spec.content));
     let Some(Found { inputs, provenance, built: Some(built), .. }) = polling::latest(hub, app, intact).await? else {
         return Ok(());
     };
     let Built { bundle, varies, objects, outline, warnings, releases } = &*built;
-    let _not_collected = hub.contents.in_use.read().await;
-    let storing = content::store(hub, bundle);
     let number = match ledger.newest().filter(|newest| is_of(newest, bundle.digest())) {
-        Some(_) if recorded.is_some() => return Ok(storing.await?),
-        // Its Revision was deleted, and the clusters need not notice.
-        Some(newest) => newest.number,
-        None => ledger.next_number(hub.memos.with(&ledger.key, |memo| memo.highest_held)),
+        Some(_) if agreed.is_some() => {
+            let _not_collected = hub.contents.in_use.read().await;
+            return Ok(content::store(hub, bundle).await?);
+        }
+        // Its Revision is missing, and the clusters need not notice.
+        Some(newest) if recorded.is_none() => newest.number,
+        _ => ledger.next_number(hub.memos.with(&ledger.key, |memo| memo.highest_held)),
     };
     let content = Content {
         number,
@@ -64,16 +93,14 @@ pub(super) async fn ensure(hub: &Arc<Hub>, app: &Arc<Application>, ledger: &mut 
     let mut conditions = Conditions::default();
     conditions.judge(Some(1), &Standing::Ready.because("Stored", "it cannot be changed"), Timestamp::now());
     let revision = Revision { metadata: ledger.child_metadata(number), spec, status: Some(conditions) };
-    // Together, since no Delivery names it until both have landed, and a later pass stores content that is missing.
-    let recording = async {
-        Ok::<_, kube::Error>(
-            hub.revisions.note(revisions(hub, ledger).create(&PostParams::default(), &revision).await?),
-        )
-    };
-    let (stored, recorded) = tokio::join!(storing, recording);
-    stored.and(recorded)?;
+    let unwritten = Unwritten { revision: revision.into(), bundle: bundle.clone() };
+    // That saves a small edit one of its four writes in a row. A rendering would look for the content at once.
+    if intact.is_some() && !varies && bundle.packed().len() <= SMALL_BYTES && ledger.is_one_step() {
+        ledger.unwritten = Some(unwritten);
+    } else {
+        unwritten.write(hub).await?;
+    }
     ledger.add(content);
-    tracing::info!(app = %ledger.key, revision = number, objects, "made a revision");
     Ok(())
 }
 

@@ -11,8 +11,8 @@ use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
 use tokio::task::block_in_place;
 
-use super::{Setback, conduct, stall, trial};
-use crate::{hub::Hub, tenant};
+use super::{Edits, Setback, conduct, placement, stall, trial};
+use crate::{controller, hub::Hub, tenant};
 
 /// The reason for sources that give the same error for as long as they stay as they are.
 pub(super) const INVALID: &str = "InvalidSource";
@@ -59,6 +59,7 @@ pub(super) async fn look(
     asked: Digest,
     known: Option<Found>,
     store: &impl Store,
+    edits: &Edits,
 ) -> Result<Found, Setback> {
     let tenant = tenant::of(hub, &app.namespace().unwrap_or_default()).map_err(Setback::Verdict)?;
     tenant.admit(app).map_err(|flaw| stall(FORBIDDEN, flaw.to_string()))?;
@@ -93,7 +94,10 @@ pub(super) async fn look(
     if let Some(known) = known.filter(|known| known.content == bundle.digest()) {
         return Ok(Found { inputs, provenance: read.provenance, ..known });
     }
-    let samples = if recipe.varies() { trial::run(hub, app, &recipe, store).await? } else { Vec::new() };
+    let samples = match recipe.varies() {
+        true => trial::run(hub, placement::candidates(hub, app, &tenant, edits), &recipe, store).await?,
+        false => Vec::new(),
+    };
     let idle = conduct::idle_rules(app, |target| recipe.find(target, &samples));
     let built = Built {
         varies: recipe.varies(),
@@ -133,10 +137,7 @@ async fn gather(hub: &Hub, app: &Application) -> kube::Result<Inputs> {
         app.spec.sources.iter().filter_map(Source::secret_ref).map(|secret| (ValuesKind::Secret, secret.name.clone()));
     let values = app.spec.sources.iter().flat_map(Source::values_from).map(|from| (from.kind, from.name.clone()));
     for (kind, name) in logins.chain(values).collect::<Vec<_>>() {
-        // An Application in a Plan has passed no schema, and the name becomes part of a URL.
-        if !name.starts_with(char::is_alphanumeric)
-            || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-.".contains(&byte))
-        {
+        if !controller::is_name(&name) {
             continue;
         }
         match kind {

@@ -2,12 +2,12 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use atoll_api::Application;
+use atoll_api::{Cluster, ClusterName};
 use atoll_render::{Capabilities, Object, Recipe};
 use atoll_source::{RenderError, Store};
 use tokio::task::block_in_place;
 
-use super::{Setback, placement, sources, stall};
+use super::{Setback, sources, stall};
 use crate::{hub::Hub, rendering};
 
 /// A change to the fleet may mend it.
@@ -18,16 +18,15 @@ const MAX_TRIALS: usize = 16;
 /// Gives what each chart has on the first cluster that it works for.
 pub(super) async fn run(
     hub: &Hub,
-    app: &Application,
+    candidates: Vec<(ClusterName, Arc<Cluster>)>,
     recipe: &Recipe,
     store: &impl Store,
 ) -> Result<Vec<Arc<[Object]>>, Setback> {
     let renderer = recipe.check().map_err(|error| stall(sources::INVALID, error.to_string()))?;
     let refused = |error: RenderError, place: &str| stall(FAILED, format!("{error}{place}"));
     let driver = &hub.renderings.driver;
-    let candidates = placement::candidates(hub, app).into_iter();
     let mut clusters: Vec<_> =
-        candidates.map(|(name, cluster)| (rendering::capabilities(hub, &name), name, cluster)).collect();
+        candidates.into_iter().map(|(name, cluster)| (rendering::capabilities(hub, &name), name, cluster)).collect();
     clusters.sort_by_key(|(capabilities, ..)| capabilities.is_none());
     let (mut tried, mut first_failure) = (BTreeSet::new(), None);
     for (capabilities, name, cluster) in clusters {

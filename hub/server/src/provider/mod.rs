@@ -29,11 +29,11 @@ const RECHECK: Duration = Duration::from_secs(600);
 
 pub(crate) async fn reconcile(hub: Arc<Hub>, provider: Arc<Provider>) -> Outcome {
     let is_going = provider.metadata.deletion_timestamp.is_some();
-    let provider = if is_going { provider } else { controller::hold(&hub, &hub.providers, provider).await? };
+    let provider = if is_going { provider } else { controller::add_finalizer(&hub, &hub.providers, provider).await? };
     let mut users = Vec::new();
     if is_going {
-        if !controller::is_held(&*provider) || controller::is_being_uninstalled::<Provider>(&hub).await? {
-            return Ok(controller::release(&hub, &hub.providers, &provider).await.map(|()| None)?);
+        if !controller::has_finalizer(&*provider) || controller::is_being_uninstalled::<Provider>(&hub).await? {
+            return Ok(controller::remove_finalizer(&hub, &hub.providers, &provider).await.map(|()| None)?);
         }
         users = self::users(&hub, &provider.name_any(), |_| true).await?;
         if users.is_empty() {
@@ -56,7 +56,7 @@ pub(crate) async fn reconcile(hub: Arc<Hub>, provider: Arc<Provider>) -> Outcome
 pub(crate) async fn reconcile_config(hub: Arc<Hub>, config: Arc<ProviderConfig>) -> Outcome {
     let (name, provider) = (config.name_any(), &config.spec.provider);
     if config.metadata.deletion_timestamp.is_none() {
-        let config = controller::hold(&hub, &hub.provider_configs, config.clone()).await?;
+        let config = controller::add_finalizer(&hub, &hub.provider_configs, config.clone()).await?;
         if hub.providers.health().is_ok() && hub.providers.get(&Key::global(provider)).is_none() {
             judge_config(
                 &hub,
@@ -74,7 +74,7 @@ pub(crate) async fn reconcile_config(hub: Arc<Hub>, config: Arc<ProviderConfig>)
         false => users(&hub, provider, uses_it).await?,
     };
     if users.is_empty() {
-        return Ok(controller::release(&hub, &hub.provider_configs, &config).await.map(|()| None)?);
+        return Ok(controller::remove_finalizer(&hub, &hub.provider_configs, &config).await.map(|()| None)?);
     }
     judge_config(&hub, &config, in_use(&users)).await?;
     Ok(Some(WHILE_IN_USE))
@@ -164,6 +164,6 @@ async fn remove(hub: &Hub, provider: &Provider) -> Outcome {
         let (kind, key) = served(hub, resource, &manifest);
         kind.delete(&key, None).await?;
     }
-    controller::release(hub, &hub.providers, provider).await?;
+    controller::remove_finalizer(hub, &hub.providers, provider).await?;
     Ok(None)
 }

@@ -28,7 +28,7 @@ pub(super) struct Turns<'a> {
 impl<'a> Turns<'a> {
     pub(super) fn new(hub: &'a Hub, key: &'a AppKey, app: &Application, mut renewing: BTreeSet<ClusterName>) -> Self {
         let slices: Vec<_> = hub.deliveries.numbered::<u32>(&key_of(key)).into_values().flatten().collect();
-        let count = slices.iter().map(|slice| slice.spec.clusters.len()).sum();
+        let count = slices.iter().flat_map(|slice| &slice.spec.clusters).filter(|decision| !decision.leaving).count();
         let budget = Pace::check(app.spec.rollout.as_ref()).map_or(1, |pace| pace.budget(count));
         let (mut orders, mut on_trial, frozen) = (BTreeMap::new(), Vec::new(), hold::frozen(hub, &key_of(key)));
         let course = slices.iter().find_map(|slice| slice.spec.journal.as_ref()?.rollout.as_ref());

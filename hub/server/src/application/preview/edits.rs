@@ -38,6 +38,14 @@ impl Edits {
         self.pending.is_some() || self.applications.contains_key(application)
     }
 
+    pub(crate) fn policy_of(&self, app: &Application) -> Option<&PlacementPolicySpec> {
+        self.policies.get(app.spec.placement_policy.as_ref()?)
+    }
+
+    pub(crate) fn cluster(&self, name: &ClusterName) -> Option<&Cluster> {
+        self.clusters.get(name)
+    }
+
     /// Only whoever may make Stacks may ask about them, or about instances elsewhere.
     pub(crate) fn read(hub: &Hub, namespace: &str, bundle: &Bundle, has_stacks: bool) -> anyhow::Result<Self> {
         Self::of(hub, namespace, bundle.objects()?, has_stacks)

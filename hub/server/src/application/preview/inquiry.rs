@@ -11,7 +11,7 @@ use atoll_api::{
 };
 use atoll_proto::{
     Bundle, Digest,
-    wire::{AppKey, Order, Run, order::Action},
+    wire::{Order, Run, order::Action},
 };
 use atoll_render::{Recipe, Release, Renderer};
 use atoll_scheduler::Bounds;
@@ -93,7 +93,7 @@ impl Inquiry<'_> {
         target: Option<&Tailoring>,
         varied: Option<(&Recipe, &Renderer<'_>)>,
     ) -> Result<Vec<u8>, String> {
-        let (hub, key) = (self.hub, AppKey::new(&self.ledger.key.namespace, &self.ledger.key.name));
+        let (hub, key) = (self.hub, self.ledger.app_key());
         let stored =
             ledger::cluster(hub, name).filter(|cluster| cluster.is_ready()).ok_or("the cluster cannot be reached")?;
         let Some(target) = target else {

@@ -19,8 +19,9 @@ use kube::ResourceExt;
 
 use self::inquiry::Inquiry;
 use super::{
-    Setback, conduct,
-    decision::Question,
+    Setback,
+    decision::{Question, refuse_stand_ins},
+    dependencies,
     ledger::Ledger,
     placement::{Brief, Twist},
     settle, sources, stall,
@@ -59,8 +60,7 @@ async fn applications(hub: &Hub, edits: &Edits) -> anyhow::Result<Vec<(Applicati
     let stored =
         hub.applications.starting_with(&Key::new(&edits.namespace, "")).into_iter().filter_map(|(_, app)| app.ok());
     let is_touched = |app: &Arc<Application>| {
-        let has_new_policy = app.spec.placement_policy.as_ref().is_some_and(|name| edits.policies.contains_key(name));
-        app.metadata.deletion_timestamp.is_none() && (has_new_policy || !edits.clusters.is_empty())
+        app.metadata.deletion_timestamp.is_none() && (edits.policy_of(app).is_some() || !edits.clusters.is_empty())
     };
     let mut all: BTreeMap<_, _> = stored.filter(is_touched).map(|app| (app.name_any(), app)).collect();
     all.extend(edits.applications.iter().map(|(name, app)| (name.clone(), Arc::new(app.clone()))));
@@ -104,19 +104,19 @@ async fn fill(
     // What is amiss or under way in an application that is not named is none of the edits' doing.
     let baseline = settle(Brief::gather(hub, app, &ledger).await)?.and_then(|brief| place(&brief, &Twist::default()));
     let (content, bundle, outline) = match ledger.aimed_revision(hub) {
-        _ if is_named && edits.pending.is_none() => read(hub, app, &ledger, charts, forecast).await?,
+        _ if is_named && edits.pending.is_none() => read(hub, edits, app, &ledger, charts, forecast).await?,
         Some(revision) => (revision.spec.content.clone(), None, revision.spec.outline.clone()),
         None => return Ok(()),
     };
-    let named = app.spec.placement_policy.as_ref().and_then(|name| edits.policies.get(name));
-    let brief = match Brief::with(hub, app, &ledger, named, Some(&outline)).await {
+    let brief = match Brief::with(hub, app, &ledger, edits.policy_of(app), Some(&outline)).await {
         Err(Setback::Verdict(verdict)) if !is_named && baseline.as_ref().err() == Some(&verdict) => return Ok(()),
         brief => brief?,
     };
     let twist = Twist { clusters: Some(&edits.clusters), ..Twist::default() };
     let newest = ledger.newest().map_or(0, |newest| newest.number).max(content.number);
-    let mut gates = Vec::new();
+    let (mut gates, mut refusal) = (Vec::new(), None);
     let stepped = brief.place(hub, &ledger.decisions, &hub.promises.lock(), &twist, |request, placement| {
+        refusal = refuse_stand_ins(hub, request, &placement).err();
         let question = Question { app, brief: &brief, request, placement: &placement, newest, cautious: false };
         let advance = question.advance(hub, &ledger, &mut ledger.journal.clone(), &mut |gate| {
             gates.push(gate);
@@ -169,6 +169,7 @@ async fn fill(
     forecast.replicas.sort_by(|a, b| a.cluster.cmp(&b.cluster));
     let clusters: Vec<_> = next.keys().filter(|name| held(name).is_some()).cloned().collect();
     forecast.not_asked.extend((!clusters.is_empty()).then(|| Unasked { clusters, reason: "it is held".to_owned() }));
+    forecast.notes.extend(refusal.map(|verdict| verdict.message));
     annotate(forecast, app, &placement, &gates);
     if !forecast.lost.is_empty() {
         forecast.notes.extend(brief.misspelling(hub, &edits.clusters));
@@ -207,13 +208,14 @@ async fn fill(
 /// The revision that an Application's sources would make, or the stored one that they give again.
 async fn read(
     hub: &Hub,
+    edits: &Edits,
     app: &Application,
     ledger: &Ledger,
     charts: &Unwritten<'_>,
     forecast: &mut ApplicationForecast,
 ) -> Result<(Content, Option<Bundle>, Outline), Setback> {
-    conduct::cycle(hub, app).map_or(Ok(()), |cycle| Err(Setback::Verdict(cycle)))?;
-    let found = sources::look(hub, app, sources::asked(app), None, charts).await?;
+    dependencies::cycle(hub, app).map_or(Ok(()), |cycle| Err(Setback::Verdict(cycle)))?;
+    let found = sources::look(hub, app, sources::asked(app), None, charts, edits).await?;
     let built = found.built.ok_or_else(|| anyhow::anyhow!("the sources gave no content"))?;
     let (digest, target_namespace) = (built.bundle.digest().to_string(), app.target_namespace().to_owned());
     let same = ledger.newest().filter(|newest| newest.digest == digest && newest.target_namespace == target_namespace);

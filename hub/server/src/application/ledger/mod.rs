@@ -1,45 +1,34 @@
 //! One application's Deliveries, joined with what its clusters say, for the length of a pass.
 
+mod storing;
+
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
 use atoll_api::{
-    APPLICATION_LABEL, Application, Cluster, ClusterName, Content, Decision, Delivery, DeliverySpec, Journal, Phase,
-    Progress, Revision, Rights,
+    APPLICATION_LABEL, Application, Cluster, ClusterName, Content, Decision, Delivery, Journal, Phase, Progress,
+    Revision, Rights,
 };
 use atoll_gateway::Heard;
 use atoll_proto::wire::{AppKey, Report, Run, State};
 use atoll_scheduler::{Goal, Pace};
-use atoll_service::tolerate;
-use futures::{StreamExt, stream};
 use k8s_openapi::jiff::Timestamp;
-use kube::{
-    Api, ResourceExt,
-    api::{DeleteParams, ObjectMeta, PostParams},
-    core::Status,
-};
-
+use kube::api::ObjectMeta;
+pub(super) use storing::write_slices;
 use tokio::time::Instant;
 
 use super::{
     Setback,
     progress::{self, Rendering},
+    revision::Unwritten,
     stall,
 };
-use crate::{
-    cache::Key,
-    content,
-    controller::{self, FINALIZER},
-    hub::Hub,
-    restoration,
-};
+use crate::{cache::Key, content, hub::Hub};
 
 /// An agent's word on a revision above this is not believed, so that it cannot use up the numbers.
 const MAX_REVISION: i64 = 1 << 40;
-
-const CONCURRENT_WRITES: usize = 4;
 
 pub(super) struct Ledger {
     pub(super) key: Key,
@@ -62,6 +51,8 @@ pub(super) struct Ledger {
     pub(super) unheard: BTreeSet<ClusterName>,
     /// Those that a stored status names, and that had no decision when this was opened.
     departed: Vec<ClusterName>,
+    /// The newest revision, if that is to be stored along with the decisions.
+    pub(super) unwritten: Option<Unwritten>,
     /// Every revision that a Revision or a Delivery knows of.
     contents: BTreeMap<i64, Content>,
 }
@@ -90,6 +81,7 @@ impl Ledger {
             reports: BTreeMap::new(),
             unheard: BTreeSet::new(),
             departed: Vec::new(),
+            unwritten: None,
             contents: BTreeMap::new(),
         };
         for (number, delivery) in hub.deliveries.numbered(&ledger.key) {
@@ -214,7 +206,13 @@ impl Ledger {
     }
 
     pub(super) fn newest_revision(&self, hub: &Hub) -> Option<Arc<Revision>> {
-        hub.revisions.get(&self.numbered(self.newest()?.number))?.ok()
+        let unwritten = self.unwritten.as_ref().map(|unwritten| unwritten.revision.clone());
+        unwritten.or_else(|| hub.revisions.get(&self.numbered(self.newest()?.number))?.ok())
+    }
+
+    /// Whether a revision goes to all its clusters with one write, and no rollback could need it.
+    pub(super) fn is_one_step(&self) -> bool {
+        self.is_plain && self.slices.len() == 1
     }
 
     /// The one that its clusters are to have in the end, which after a rollback is not the newest.
@@ -275,107 +273,6 @@ impl Ledger {
         self.decisions = next.into();
     }
 
-    /// Stores the decisions. `suspended` withholds even those that were stored before.
-    pub(super) async fn store(&mut self, hub: &Hub, suspended: bool) -> kube::Result<()> {
-        let homes: BTreeMap<_, _> = self
-            .slices
-            .iter()
-            .flat_map(|(number, slice)| slice.spec.clusters.iter().map(move |decision| (&decision.name, *number)))
-            .collect();
-        let dealt = atoll_scheduler::slice(&self.decisions, |name| homes.get(name).copied());
-        let emptied: Vec<_> = self.slices.keys().copied().filter(|number| !dealt.contains_key(number)).collect();
-        let deliveries = Api::<Delivery>::namespaced(hub.client.clone(), &self.key.namespace);
-        let first = dealt.keys().next().copied();
-        let next = self.sequence().max(self.overtaken) + 1;
-        let specs = dealt.into_iter().map(|(number, clusters)| {
-            let used: BTreeSet<_> = clusters.iter().map(|decision| decision.revision).collect();
-            // It rises only with an order, or records from a backup could seem to catch up with clusters that are ahead.
-            let sequence = match self.slices.get(&number).map(|old| &old.spec) {
-                Some(old) if suspended || order_alike(&old.clusters, &clusters) => old.sequence.max(self.overtaken),
-                _ => next,
-            };
-            let spec = DeliverySpec {
-                application: self.key.name.clone(),
-                suspended,
-                sequence,
-                rights: self.rights.clone(),
-                undone: self.undone,
-                journal: (Some(number) == first).then(|| self.journal.clone()),
-                revisions: used.iter().filter_map(|number| self.contents.get(number)).cloned().collect(),
-                clusters,
-            };
-            (number, spec)
-        });
-        let changed =
-            specs.filter(|(number, spec)| self.slices.get(number).is_none_or(|old| self.differs(&old.spec, spec)));
-        // The journal goes first, so that no step is taken that it does not know of. With no gate and no budget, it may go along.
-        let is_leading = |(_, spec): &(u32, DeliverySpec)| {
-            spec.journal.as_ref().is_some_and(|journal| !self.is_plain || !journal.spent.is_empty())
-        };
-        let (leading, rest): (Vec<_>, Vec<_>) = changed.partition(is_leading);
-        for batch in [leading, rest] {
-            let writes =
-                batch.into_iter().map(|(number, spec)| self.store_slice(hub, &deliveries, number, spec)).collect();
-            let written = write_slices(writes).await?;
-            self.slices.extend(written);
-        }
-        for empty in emptied.iter().filter_map(|number| self.slices.remove(number)) {
-            controller::release(hub, &hub.deliveries, &empty).await?;
-            tolerate(deliveries.delete(&empty.name_any(), &DeleteParams::default()).await, Status::is_not_found)?;
-            hub.deliveries.note_deleted(&Key::of(&empty.metadata));
-        }
-        hub.fleet.release(&self.app_key(), || {
-            let stored = hub.deliveries.numbered::<u32>(&self.key);
-            let uid = |slice: &Arc<Delivery>| slice.uid();
-            stored.values().flatten().map(uid).eq(self.slices.values().map(uid))
-                && restoration::time_left(hub).is_none()
-        });
-        Ok(())
-    }
-
-    fn differs(&self, old: &DeliverySpec, new: &DeliverySpec) -> bool {
-        let unfinished = |spec: &DeliverySpec| {
-            let mut journal = spec.journal.clone();
-            for course in journal
-                .iter_mut()
-                .flat_map(|journal| &mut journal.rollout)
-                .filter(|course| self.is_plain && !course.reopened)
-            {
-                (course.complete, course.wave, course.passed) = (false, None, Vec::new());
-            }
-            journal
-        };
-        let DeliverySpec { application: _, suspended, sequence, rights, undone, journal: _, revisions, clusters } = old;
-        (suspended, rights, undone, revisions, clusters)
-            != (&new.suspended, &new.rights, &new.undone, &new.revisions, &new.clusters)
-            || *sequence < self.overtaken
-            || unfinished(old) != unfinished(new)
-    }
-
-    async fn store_slice(
-        &self,
-        hub: &Hub,
-        deliveries: &Api<Delivery>,
-        number: u32,
-        spec: DeliverySpec,
-    ) -> kube::Result<(u32, Arc<Delivery>)> {
-        let written = match self.slices.get(&number) {
-            Some(old) => {
-                // One empty entry has the API server stop tracking who wrote which field, which where the clusters differ
-                // is a quarter of the cost of a write.
-                let metadata = ObjectMeta { managed_fields: Some(vec![Default::default()]), ..old.metadata.clone() };
-                let new = Delivery { metadata, spec, status: None };
-                deliveries.replace(&old.name_any(), &PostParams::default(), &new).await?
-            }
-            None => {
-                let metadata =
-                    ObjectMeta { finalizers: Some(vec![FINALIZER.to_owned()]), ..self.child_metadata(number.into()) };
-                deliveries.create(&PostParams::default(), &Delivery { metadata, spec, status: None }).await?
-            }
-        };
-        Ok((number, hub.deliveries.note(written)))
-    }
-
     /// The key of one of the application's Revisions or Deliveries.
     pub(super) fn numbered(&self, number: i64) -> Key {
         self.key.sibling(format!("{}-{number}", self.key.name))
@@ -395,18 +292,6 @@ impl Ledger {
             Some((name, report.held.as_ref().filter(|run| run.revision < MAX_REVISION)?))
         })
     }
-}
-
-fn order_alike(old: &[Decision], new: &[Decision]) -> bool {
-    let alike = |(a, b): (&Decision, &Decision)| {
-        (&a.name, a.revision, &a.tailoring, &a.removal) == (&b.name, b.revision, &b.tailoring, &b.removal)
-    };
-    old.len() == new.len() && old.iter().zip(new).all(alike)
-}
-
-/// Makes writes a few at a time. One that fails cuts no other short, so that the cache hears of all that landed.
-pub(super) async fn write_slices<T>(writes: Vec<impl Future<Output = kube::Result<T>>>) -> kube::Result<Vec<T>> {
-    stream::iter(writes).buffer_unordered(CONCURRENT_WRITES).collect::<Vec<_>>().await.into_iter().collect()
 }
 
 /// A Cluster that exists and decodes.
