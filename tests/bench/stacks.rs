@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::{
-    harness::{Fleet, HUB_ONLY, manifests::namespace, until_equal},
+    harness::{Fleet, HUB_ONLY, manifests::namespace},
     programs::{self, Effort, peak},
     table::{Table, Unit, median, timed},
 };
@@ -55,6 +55,7 @@ fn compare(table: &mut Table, fleet: &Fleet, kind: &str, what: &str, objects: Ob
     let resources: Value =
         templates.map(|(index, (_, template))| json!({"id": format!("r{index}"), "template": template})).collect();
     hub.define(kind, &json!({"resources": resources}).to_string());
+    let stacks = hub.lookout(&["stacks"], |stack| stack["status"]["instances"]["ready"].to_string());
     let (names, mut notes) = (|| (0..INSTANCES).map(|index| format!("i{index}")), Vec::new());
     let round = |round: usize| {
         let (direct, managed) = (format!("{stack}-direct-{round}"), format!("{stack}-managed-{round}"));
@@ -69,7 +70,7 @@ fn compare(table: &mut Table, fleet: &Fleet, kind: &str, what: &str, objects: Ob
         let atoll = timed(|| {
             let instances = names().map(|name| object(&format!("{stack}.test/v1"), kind, &name, json!({})));
             hub.create_all(&format!("{stack}s.{stack}.test"), &managed, instances);
-            until_equal(|| hub.get("stacks", &stack)["status"]["instances"]["ready"].clone(), INSTANCES * (round + 1));
+            stacks.sees(&format!("stacks//{stack}"), &(INSTANCES * (round + 1)).to_string());
         });
         let (effort, writes) = (effort.spent(fleet, 1.0), hub.writes().since(&before));
         notes = vec![direct_effort.to_string(), format!("{effort}; {writes}")];

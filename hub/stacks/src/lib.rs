@@ -51,7 +51,7 @@ use self::{
     views::Views,
 };
 
-const CONCURRENT_INSTANCES: usize = 8;
+const CONCURRENT_INSTANCES: usize = 32;
 /// The least time between two looks that a Stack takes at all its instances.
 const CENSUS_EVERY: Duration = Duration::from_millis(250);
 /// While new or edited instances wait for a pass, a look is put off this many times. Its counts would be out of date at once.
