@@ -25,6 +25,9 @@ fn files_that_are_empty_or_broken_are_refused_before_anything_is_written() {
     let before = (fra.census("files"), app.object()["spec"].clone());
 
     deploy("--policy fiels").fails(2, "there is no PlacementPolicy \"fiels\" in the namespace default");
+    deploy("--policy files -n deafult").fails(2, "the hub has no namespace deafult");
+    write("more/b.yml", "resources: [../a.yaml]");
+    deploy("").fails(2, "more/b.yml:1: this is a kustomization; give its own folder");
     write("more/b.yml", "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: a\n data: {}\n");
     deploy("").fails(2, "more/b.yml:5: not valid YAML");
     app.try_deploy("# nothing\n", "")

@@ -73,6 +73,7 @@ fn an_application_lands_on_the_matching_clusters_and_follows_every_change() {
     let clusters = fleet.atoll("clusters -o json").json();
     assert_eq!(clusters["clusters"][0]["name"], "dub-1");
     assert_eq!(clusters["clusters"][0]["state"], "Ready");
+    assert_eq!(clusters["clusters"][0]["agentVersion"], env!("CARGO_PKG_VERSION"));
     assert_eq!(clusters["clusters"][0]["allocatable"], json!({"cpu": "64", "memory": "256Gi", "pods": "440"}));
 
     let hub = fleet.hub();

@@ -39,6 +39,7 @@ struct Row {
     labels: BTreeMap<String, String>,
     taints: Vec<Taint>,
     kubernetes_version: Option<String>,
+    agent_version: Option<String>,
     allocatable: Option<Capacity>,
     free: Option<Capacity>,
     held: bool,
@@ -57,7 +58,8 @@ impl Clusters {
             eprintln!("There are no clusters. Add one with `atoll join NAME`.");
             return Ok(Answer::Yes);
         }
-        let header = ["NAME", "STATE", "PROVIDER", "REGION", "ZONES", "VERSION", "FREE CPU", "FREE MEMORY", "LABELS"];
+        let header =
+            ["NAME", "STATE", "PROVIDER", "REGION", "ZONES", "VERSION", "AGENT", "FREE CPU", "FREE MEMORY", "LABELS"];
         output::print(&self.output.render(&fleet, || output::table(header, fleet.clusters.iter().map(Row::cells)))?)?;
         Ok(Answer::Yes)
     }
@@ -92,6 +94,7 @@ impl Row {
             zones: cluster.spec.zones,
             taints: cluster.spec.taints,
             kubernetes_version: status.kubernetes_version,
+            agent_version: status.agent_version,
             allocatable: status.allocatable,
             free: status.free,
             held,
@@ -99,7 +102,7 @@ impl Row {
         }
     }
 
-    fn cells(&self) -> [String; 9] {
+    fn cells(&self) -> [String; 10] {
         let share = |amount: fn(Resources) -> i64, per_unit: f64, unit: &str| {
             let number = |capacity: &Option<Capacity>| {
                 Some(amount(capacity.as_ref()?.or(Resources::default())) as f64 / per_unit)
@@ -119,6 +122,7 @@ impl Row {
             or_dash(self.region.as_ref()),
             or_dash(Some(self.zones.join(","))),
             or_dash(self.kubernetes_version.as_ref()),
+            or_dash(self.agent_version.as_ref()),
             share(|amounts| amounts.cpu_millis, 1000.0, ""),
             share(|amounts| amounts.memory_bytes, f64::from(1 << 30), "Gi"),
             or_dash(Some(labels.join(","))),

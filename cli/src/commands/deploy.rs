@@ -18,6 +18,7 @@ use crate::{
 };
 
 #[derive(Debug, clap::Args)]
+#[command(override_usage = "atoll deploy <NAME> --filename <PATH>... [OPTIONS]")]
 #[command(after_help = "The files replace the Application's sources: an object that they no longer have is pruned. \
                         Whatever else is left out stays as it is.")]
 pub(super) struct Deploy {

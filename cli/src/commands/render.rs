@@ -19,6 +19,7 @@ use crate::{
 
 #[derive(Debug, clap::Args)]
 #[command(
+    override_usage = "atoll render [NAME] --filename <PATH>... [OPTIONS]",
     after_help = "Sources are fetched as the hub would fetch them, with the Secrets among the files.\n\nExamples:\n  \
                         atoll render -f fleet.yaml -f shop.yaml --cluster fra-1\n  \
                         atoll render -f fleet.yaml -f shop.yaml --cluster fra-1 --source 0=./deploy\n  \

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::{bail, ensure};
 use atoll_api::{Application, ApplicationSpec, PlacementPolicy, Source, WorkloadRef};
-use atoll_service::{counted, sample, tolerate};
+use atoll_service::{counted, is_going, sample, tolerate};
+use k8s_openapi::api::core::v1::Namespace;
 use kube::{
     Api, Client, ResourceExt,
     api::{ListParams, Patch, PatchParams, PostParams},
@@ -129,9 +130,16 @@ impl Settings {
         if known.contains(policy) {
             return Ok(());
         }
+        let namespace = client.default_namespace();
+        let is_gone = known.is_empty()
+            && tolerate(is_going::<Namespace>(client, namespace).await, Status::is_forbidden)? == Some(true);
+        ensure!(
+            !is_gone,
+            "the hub has no namespace {namespace}; -n is the Application's own, and --target-namespace its objects'"
+        );
         let hint =
             if known.is_empty() { "apply one first".to_owned() } else { format!("it has {}", sample(known, ", ")) };
-        bail!("there is no PlacementPolicy {policy:?} in the namespace {}; {hint}", client.default_namespace())
+        bail!("there is no PlacementPolicy {policy:?} in the namespace {namespace}; {hint}")
     }
 
     /// A merge, not an apply: leaving out `--target-namespace` must not move an application.

@@ -38,6 +38,9 @@ spec:
     - jsonPath: .status.kubernetesVersion
       name: Version
       type: string
+    - jsonPath: .status.agentVersion
+      name: Agent
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -769,7 +772,7 @@ spec:
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                           x-kubernetes-validations:
-                          - message: "give at least one of names, providers, regions, zones, labels and expression; or `all: true`, alone"
+                          - message: "give at least one of names, providers, regions, zones, labels and expression, spelt just so; or `all: true`, alone"
                             rule: >-
                               has(self.all) != (has(self.names) || has(self.providers) || has(self.regions)
                               || has(self.zones) || has(self.labels) || has(self.expression))
@@ -927,7 +930,7 @@ spec:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                       x-kubernetes-validations:
-                      - message: "give at least one of names, providers, regions, zones, labels and expression; or `all: true`, alone"
+                      - message: "give at least one of names, providers, regions, zones, labels and expression, spelt just so; or `all: true`, alone"
                         rule: >-
                           has(self.all) != (has(self.names) || has(self.providers) || has(self.regions)
                           || has(self.zones) || has(self.labels) || has(self.expression))
@@ -1061,7 +1064,7 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
                 x-kubernetes-validations:
-                - message: "give at least one of names, providers, regions, zones, labels and expression; or `all: true`, alone"
+                - message: "give at least one of names, providers, regions, zones, labels and expression, spelt just so; or `all: true`, alone"
                   rule: >-
                     has(self.all) != (has(self.names) || has(self.providers) || has(self.regions)
                     || has(self.zones) || has(self.labels) || has(self.expression))
@@ -1184,7 +1187,7 @@ spec:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                       x-kubernetes-validations:
-                      - message: "give at least one of names, providers, regions, zones, labels and expression; or `all: true`, alone"
+                      - message: "give at least one of names, providers, regions, zones, labels and expression, spelt just so; or `all: true`, alone"
                         rule: >-
                           has(self.all) != (has(self.names) || has(self.providers) || has(self.regions)
                           || has(self.zones) || has(self.labels) || has(self.expression))
@@ -1895,7 +1898,7 @@ spec:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                       x-kubernetes-validations:
-                      - message: "give at least one of names, providers, regions, zones, labels and expression; or `all: true`, alone"
+                      - message: "give at least one of names, providers, regions, zones, labels and expression, spelt just so; or `all: true`, alone"
                         rule: >-
                           has(self.all) != (has(self.names) || has(self.providers) || has(self.regions)
                           || has(self.zones) || has(self.labels) || has(self.expression))
@@ -2103,7 +2106,7 @@ spec:
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                               x-kubernetes-validations:
-                              - message: "give at least one of names, providers, regions, zones, labels and expression; or `all: true`, alone"
+                              - message: "give at least one of names, providers, regions, zones, labels and expression, spelt just so; or `all: true`, alone"
                                 rule: >-
                                   has(self.all) != (has(self.names) || has(self.providers) || has(self.regions)
                                   || has(self.zones) || has(self.labels) || has(self.expression))
@@ -2261,7 +2264,7 @@ spec:
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                           x-kubernetes-validations:
-                          - message: "give at least one of names, providers, regions, zones, labels and expression; or `all: true`, alone"
+                          - message: "give at least one of names, providers, regions, zones, labels and expression, spelt just so; or `all: true`, alone"
                             rule: >-
                               has(self.all) != (has(self.names) || has(self.providers) || has(self.regions)
                               || has(self.zones) || has(self.labels) || has(self.expression))
@@ -2395,7 +2398,7 @@ spec:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                     x-kubernetes-validations:
-                    - message: "give at least one of names, providers, regions, zones, labels and expression; or `all: true`, alone"
+                    - message: "give at least one of names, providers, regions, zones, labels and expression, spelt just so; or `all: true`, alone"
                       rule: >-
                         has(self.all) != (has(self.names) || has(self.providers) || has(self.regions)
                         || has(self.zones) || has(self.labels) || has(self.expression))
@@ -2518,7 +2521,7 @@ spec:
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                           x-kubernetes-validations:
-                          - message: "give at least one of names, providers, regions, zones, labels and expression; or `all: true`, alone"
+                          - message: "give at least one of names, providers, regions, zones, labels and expression, spelt just so; or `all: true`, alone"
                             rule: >-
                               has(self.all) != (has(self.names) || has(self.providers) || has(self.regions)
                               || has(self.zones) || has(self.labels) || has(self.expression))
@@ -2778,7 +2781,7 @@ spec:
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                           x-kubernetes-validations:
-                          - message: "give at least one of names, providers, regions, zones, labels and expression; or `all: true`, alone"
+                          - message: "give at least one of names, providers, regions, zones, labels and expression, spelt just so; or `all: true`, alone"
                             rule: >-
                               has(self.all) != (has(self.names) || has(self.providers) || has(self.regions)
                               || has(self.zones) || has(self.labels) || has(self.expression))
@@ -3001,7 +3004,7 @@ spec:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                       x-kubernetes-validations:
-                      - message: "give at least one of names, providers, regions, zones, labels and expression; or `all: true`, alone"
+                      - message: "give at least one of names, providers, regions, zones, labels and expression, spelt just so; or `all: true`, alone"
                         rule: >-
                           has(self.all) != (has(self.names) || has(self.providers) || has(self.regions)
                           || has(self.zones) || has(self.labels) || has(self.expression))
@@ -4823,7 +4826,7 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
                 x-kubernetes-validations:
-                - message: "give at least one of names, providers, regions, zones, labels and expression; or `all: true`, alone"
+                - message: "give at least one of names, providers, regions, zones, labels and expression, spelt just so; or `all: true`, alone"
                   rule: >-
                     has(self.all) != (has(self.names) || has(self.providers) || has(self.regions)
                     || has(self.zones) || has(self.labels) || has(self.expression))
@@ -5163,7 +5166,7 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
                 x-kubernetes-validations:
-                - message: "give at least one of names, providers, regions, zones, labels and expression; or `all: true`, alone"
+                - message: "give at least one of names, providers, regions, zones, labels and expression, spelt just so; or `all: true`, alone"
                   rule: >-
                     has(self.all) != (has(self.names) || has(self.providers) || has(self.regions)
                     || has(self.zones) || has(self.labels) || has(self.expression))

@@ -118,14 +118,19 @@ impl Manifest {
         if !self.value.is_object() {
             return Err(self.error("expected a Kubernetes object, with apiVersion, kind and metadata"));
         }
+        // One need not say what it is.
+        let is_kustomization = match self.value["apiVersion"].as_str() {
+            Some(api_version) => api_version.starts_with("kustomize.config.k8s.io/"),
+            None => self.value["resources"].is_array(),
+        };
+        if is_kustomization {
+            return Err(self.error("this is a kustomization; give its own folder, so that it is built"));
+        }
         let required = |path| self.text(path)?.ok_or_else(|| self.error(format!("`{path}` is missing")));
         let (api_version, kind) = (required("apiVersion")?, required("kind")?);
         let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
         if version.is_empty() || version.contains('/') {
             return Err(self.error(format!("{api_version:?} is not an apiVersion; write VERSION or GROUP/VERSION")));
-        }
-        if group == "kustomize.config.k8s.io" {
-            return Err(self.error("this is a kustomization; give its own folder, so that it is built"));
         }
         if self.text("metadata.generateName")?.is_some() && self.text("metadata.name")?.is_none() {
             return Err(

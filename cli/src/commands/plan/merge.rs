@@ -3,7 +3,7 @@
 
 use anyhow::{Context, ensure};
 use atoll_api::{Application, Cluster, ObjectRef, Package, PlacementPolicy, Scope, Stack};
-use atoll_apply::Served;
+use atoll_apply::{LAST_APPLIED, Served};
 use atoll_render::{
     Manifest,
     stack::{
@@ -24,8 +24,6 @@ use crate::{
     kinds::InstanceKinds,
     offline::{self, Objects},
 };
-
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 pub(super) async fn as_stored(client: &Client, manifests: &[Manifest]) -> anyhow::Result<Vec<Value>> {
     // It names the file and the line of a misspelt key.

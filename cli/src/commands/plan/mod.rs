@@ -29,6 +29,7 @@ use crate::{
 
 #[derive(Debug, clap::Args)]
 #[command(
+    override_usage = "atoll plan [NAME] --filename <PATH>... [OPTIONS]",
     after_help = "The exit status is 0 if nothing would change, 1 if something would, and 2 if the hub or a cluster would refuse a change.\n\n\
     Examples:\n  atoll plan -f fleet/ -o markdown\n  atoll plan shop -f manifests/    # what `atoll deploy shop -f manifests/` would do"
 )]
