@@ -34,6 +34,7 @@ mod installing;
 mod joining;
 mod leading;
 mod links;
+mod losses;
 mod main_job;
 mod manual;
 mod monitoring;

@@ -82,18 +82,18 @@ impl Store for Hub {
 }
 
 /// The hub's results, with one preview's own beside them. Those are never stored.
-pub(crate) struct Unwritten<'a> {
+pub(crate) struct ReadOnly<'a> {
     hub: &'a Hub,
     own: Mutex<BTreeMap<ChartKey, Vec<Object>>>,
 }
 
-impl<'a> Unwritten<'a> {
+impl<'a> ReadOnly<'a> {
     pub(crate) fn new(hub: &'a Hub) -> Self {
         Self { hub, own: Mutex::default() }
     }
 }
 
-impl Store for Unwritten<'_> {
+impl Store for ReadOnly<'_> {
     const LASTS: bool = false;
 
     fn family(&self, key: &ChartKey) -> Vec<ChartKey> {

@@ -178,9 +178,34 @@ impl Ledger {
     /// Sets aside newest revisions whose content was never stored, for when the sources cannot give it again.
     pub(super) fn drop_hollow_revisions(&mut self, hub: &Hub) {
         let is_stored = |content: &Content| content.digest.parse().is_ok_and(|digest| content::is_stored(hub, digest));
+        let is_whole =
+            |content: &Content| is_stored(content) && hub.revisions.get(&self.numbered(content.number)).is_some();
+        let mut latest = self.contents.values().rev();
+        if let (Some(newest), Some(previous)) = (latest.next(), latest.next())
+            && self.is_one_step()
+            && !is_whole(newest)
+            && is_whole(previous)
+        {
+            self.take_back(newest.number, previous.number);
+        }
         while self.newest().is_some_and(|newest| !is_stored(newest) && !self.uses(newest.number)) {
             self.contents.pop_last();
         }
+    }
+
+    /// Undoes a small edit whose Delivery has landed without the rest, unless a cluster has it.
+    fn take_back(&mut self, edit: i64, previous: i64) {
+        let is_held = self.highest_held() >= edit || self.progress.values().any(|said| said.revision == Some(edit));
+        let Some(course) = self.journal.rollout.as_mut().filter(|course| course.revision == edit && !is_held) else {
+            return;
+        };
+        (course.revision, course.complete) = (previous, course.from == Some(previous));
+        course.from.take_if(|from| *from == previous);
+        self.journal.endings.pop_if(|ending| ending.revision == previous);
+        for decision in Arc::make_mut(&mut self.decisions).values_mut().filter(|decision| decision.revision == edit) {
+            decision.revision = previous;
+        }
+        self.contents.remove(&edit);
     }
 
     /// Whether a cluster has a decision again while a stored status still tells of its last stay, which the next pass

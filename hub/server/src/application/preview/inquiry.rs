@@ -25,7 +25,7 @@ use crate::{
         Setback,
         ledger::{self, Ledger},
     },
-    charts::Unwritten,
+    charts::ReadOnly,
     content,
     hub::Hub,
     rendering,
@@ -38,7 +38,7 @@ pub(super) struct Inquiry<'a> {
     pub(super) hub: &'a Hub,
     pub(super) app: &'a Application,
     pub(super) edits: &'a Edits,
-    pub(super) charts: &'a Unwritten<'a>,
+    pub(super) charts: &'a ReadOnly<'a>,
     pub(super) ledger: &'a Ledger,
     /// The decisions that the edits would lead to.
     pub(super) next: &'a BTreeMap<ClusterName, atoll_api::Decision>,

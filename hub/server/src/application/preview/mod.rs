@@ -26,7 +26,7 @@ use super::{
     placement::{Brief, Twist},
     settle, sources, stall,
 };
-use crate::{cache::Key, charts::Unwritten, content, hub::Hub};
+use crate::{cache::Key, charts::ReadOnly, content, hub::Hub};
 
 const CONCURRENT_APPLICATIONS: usize = 4;
 
@@ -96,7 +96,7 @@ async fn fill(
     needs: &mut Vec<NeedChange>,
 ) -> Result<(), Setback> {
     let is_named = edits.names(&forecast.name);
-    let (mut ledger, charts) = (Ledger::open(hub, app)?, &Unwritten::new(hub));
+    let (mut ledger, charts) = (Ledger::open(hub, app)?, &ReadOnly::new(hub));
     ledger.listen(hub);
     let place = |brief: &Brief, twist: &Twist<'_>| {
         brief.place(hub, &ledger.decisions, &hub.promises.lock(), twist, |_, placement| placement.targets)
@@ -211,7 +211,7 @@ async fn read(
     edits: &Edits,
     app: &Application,
     ledger: &Ledger,
-    charts: &Unwritten<'_>,
+    charts: &ReadOnly<'_>,
     forecast: &mut ApplicationForecast,
 ) -> Result<(Content, Option<Bundle>, Outline), Setback> {
     dependencies::cycle(hub, app).map_or(Ok(()), |cycle| Err(Setback::Verdict(cycle)))?;
