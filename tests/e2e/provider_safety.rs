@@ -247,6 +247,23 @@ fn a_plugin_sees_the_pods_identity_only_if_told_to_and_deleting_atolls_definitio
     cloud.hub.merge("providerconfigs", "rest", &json!({"spec": {"identity": "Pod"}}));
     let id = cloud.is_synced("Object/kept", "True")["status"]["atProvider"]["id"].clone();
 
+    // The host that is replaced keeps its rights until the next is ready.
+    let bindings = "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings";
+    let binding =
+        || serde_json::from_str::<Value>(&cloud.hub.kubectl(&format!("get --raw {bindings}/atoll-provider:rest")));
+    let accounts = |binding: &Value| {
+        Value::from_iter(binding["subjects"].as_array().unwrap().iter().map(|own| own["name"].clone()))
+    };
+    let since = binding().unwrap()["metadata"]["resourceVersion"].as_str().unwrap().to_owned();
+    cloud.hub.kubectl("-n atoll-system create serviceaccount next");
+    cloud.hub.merge("providers", "rest", &json!({"spec": {"serviceAccountName": "next"}}));
+    until_equal(|| accounts(&binding().unwrap()), json!(["next"]));
+    let query =
+        format!("watch=1&timeoutSeconds=1&resourceVersion={since}&fieldSelector=metadata.name=atoll-provider:rest");
+    let history = cloud.hub.kubectl(&format!("get --raw {bindings}?{query}"));
+    let first: Value = serde_json::from_str(history.lines().next().unwrap()).unwrap();
+    assert_eq!(accounts(&first["object"]), json!(["next", "own"]));
+
     let definitions = "providers.atoll.dev providerconfigs.atoll.dev";
     cloud.hub.kubectl(&format!("delete crd {definitions} --timeout 2m"));
     cloud.hub.kubectl(&format!("apply --server-side -f {}", repository("deploy/crds.yaml")));

@@ -64,6 +64,15 @@ fn a_plugin_from_a_registry_runs_only_if_its_checksum_is_right_and_a_failed_upgr
     cloud.scale(1);
     assert!(cloud.make("Pet/fetched", json!({}))["id"].is_string());
     assert_eq!(cloud.hub.get("providers", "fetched")["status"]["plugin"]["version"], "1.0.0");
+
+    // What runs already is not excused.
+    let pin = |hash: &str| json!({"spec": {"version": "1.0.0", "checksums": [hash]}});
+    cloud.hub.merge("providers", "fetched", &pin(&"1".repeat(64)));
+    cloud.hub.says("providers", "fetched", &["False", "not among spec.checksums"]);
+    assert!(cloud.hub.get("providers", "fetched")["status"]["plugin"]["protocol"].as_i64().is_none_or(|p| p == 0));
+    cloud.apply("Pet/later", json!({}));
+    cloud.hub.merge("providers", "fetched", &pin(&hash));
+    cloud.is_synced("Pet/later", "True");
 }
 
 #[test]

@@ -114,8 +114,11 @@ fn a_repository_is_made_changed_repaired_left_taken_over_and_deleted() {
     github
         .apply("Repository/heir", json!({"importId": "shop", "forProvider": {"name": "shop", "description": "Mine"}}));
     github.is_synced("Repository/heir", "the Repository default/shop stands for that resource already");
+    github.merge(shop, json!({"spec": {"managementPolicies": []}}));
+    github.is_synced(shop, "Paused");
     github.merge("Repository/watcher", json!({"spec": {"managementPolicies": null, "forProvider": {"name": "shop"}}}));
     github.is_synced("Repository/watcher", "stands for that resource already");
+    github.merge(shop, json!({"spec": {"managementPolicies": null}}));
     github.merge("Repository/watcher", json!({"spec": {"managementPolicies": ["Observe"]}}));
     for object in [shop, "Repository/watcher", "RepositoryData/shop"] {
         github.delete(object);

@@ -154,6 +154,9 @@ pub(crate) async fn reconcile(host: Arc<Host>) -> Outcome {
                 .await
                 .ok();
         }
+        if host.release.write().take_if(|running| !plugin::is_allowed(&running.program, spec)).is_some() {
+            host.sessions.stop_all();
+        }
     }
     let mut status =
         PluginStatus { generation: provider.metadata.generation.unwrap_or_default(), ..PluginStatus::default() };
@@ -198,6 +201,12 @@ async fn install(
         host.review_all();
     }
     Ok(())
+}
+
+/// Whether a kind has a definition, even if it is yet to be watched.
+pub(crate) fn is_defined(host: &Host, kind: &str) -> bool {
+    let mut all = host.definitions.all().into_iter().flatten();
+    all.any(|found| found.annotations().get(TYPE).is_some_and(|mark| mark.rsplit(' ').next() == Some(kind)))
 }
 
 /// Takes away the kinds that are no longer asked for and have no objects. Gives the rest.

@@ -97,6 +97,11 @@ impl Sessions {
         opened
     }
 
+    /// Each goes once the passes that have it are over.
+    pub(crate) fn stop_all(&self) {
+        self.slots.lock().clear();
+    }
+
     pub(crate) async fn stop_idle(&self, after: Duration) -> anyhow::Result<()> {
         loop {
             sleep(after / 4).await;

@@ -65,6 +65,11 @@ pub(crate) fn locate(sources: &Sources, spec: &ProviderSpec) -> anyhow::Result<P
     }
 }
 
+/// Whether `spec.checksums` lets a program from [`locate`] run.
+pub(crate) fn is_allowed(program: &Path, spec: &ProviderSpec) -> bool {
+    spec.checksums.is_empty() || spec.checksums.iter().any(|hash| program.ends_with(hash))
+}
+
 fn platform() -> [&'static str; 2] {
     let architecture = match consts::ARCH {
         "x86_64" => "amd64",

@@ -23,7 +23,7 @@ macro_rules! messages {
 
 messages! {
     Nothing {}
-    Encoded { msgpack: Bytes = [bytes = "bytes", tag = 1], json: Bytes = [bytes = "bytes", tag = 2] }
+    Encoded { msgpack: Bytes = [bytes = "bytes", tag = 1] }
     Step {
         attribute: Option<String> = [string, optional, tag = 1],
         key: Option<String> = [string, optional, tag = 2],

@@ -1,8 +1,7 @@
 //! Deleting a resource with its object, or leaving it.
 
 use atoll_api::{GateKind, ManagementPolicy, Standing, outlasts_namespace};
-use atoll_service::is_going;
-use atoll_service::sample;
+use atoll_service::{is_going, sample};
 use k8s_openapi::{
     api::core::v1::Namespace, apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
 };
@@ -62,6 +61,7 @@ impl Pass<'_> {
             return Ok(());
         }
         self.await_referrers()?;
+        // It is deleted where it was last seen, whatever the object names now.
         let config =
             self.subject.store.state().map_or_else(|| self.subject.config_name(), |state| state.config.clone());
         let session = self.subject.session(config).await?;
@@ -79,9 +79,18 @@ impl Pass<'_> {
                 .await?;
             self.memory.is_deletion_approved = true;
         }
-        let found =
-            if self.memory.has_failed_to_delete { self.take_last_wish(&session, found, history).await? } else { found };
-        let destroyed = self.destroy(&session, &found).await;
+        let (mut found, mut unheeded) = (found, None);
+        if self.memory.has_failed_to_delete {
+            match self.take_last_wish(&session, &found, history).await {
+                Ok(changed) => found = changed.unwrap_or(found),
+                Err(Halt::Stalls(why) | Halt::Blind(why)) => unheeded = Some(why.message),
+                Err(halt) => return Err(halt),
+            }
+        }
+        let mut destroyed = self.destroy(&session, &found).await;
+        if let (Err(Halt::Stalls(refusal)), Some(why)) = (&mut destroyed, unheeded) {
+            refusal.message += &format!("; its spec could not be applied first: {why}");
+        }
         self.memory.has_failed_to_delete = destroyed.is_err();
         self.memory.is_deletion_approved &= destroyed.is_err();
         destroyed
@@ -106,18 +115,25 @@ impl Pass<'_> {
     }
 
     /// A refused deletion is often mended by a field, such as forceDestroy, which the plugin reads from the state.
-    async fn take_last_wish(&mut self, session: &Session, found: Snapshot, history: History) -> Step<Snapshot> {
-        let Ok(config) = self.subject.wish(None).await else { return Ok(found) };
-        if crate::value::digest(&config) == history.applied
-            || !self.subject.object.spec.allows(ManagementPolicy::Update)
-        {
-            return Ok(found);
+    /// Gives the resource, if it was changed.
+    async fn take_last_wish(
+        &mut self,
+        session: &Session,
+        found: &Snapshot,
+        history: History,
+    ) -> Step<Option<Snapshot>> {
+        if !self.subject.object.spec.allows(ManagementPolicy::Update) {
+            return Ok(None);
         }
-        let Ok(Course::Update(planned)) = self.subject.course(&session.plugin, &found, &config).await else {
-            return Ok(found);
+        let config = self.subject.wish(None).await?;
+        if crate::value::digest(&config) == history.applied {
+            return Ok(None);
+        }
+        let Course::Update(planned) = self.subject.course(&session.plugin, found, &config).await? else {
+            return Ok(None);
         };
         self.change(session, &config, planned, history).await?;
-        Ok(self.subject.store.state().map_or(found, |state| state.snapshot()))
+        Ok(self.subject.store.state().map(|state| state.snapshot()))
     }
 
     pub(super) async fn destroy(&mut self, session: &Session, found: &Snapshot) -> Step {

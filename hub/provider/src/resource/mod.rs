@@ -84,8 +84,8 @@ fn unread(failure: Failure) -> Halt {
 pub(crate) async fn reconcile(host: Arc<Host>, ticket: Key) -> Outcome {
     let Some((release, provider)) = host.footing() else { return Ok(None) };
     let (kind, name) = ticket.name.split_once('/').unwrap_or_default();
-    let kind = host.kinds.read().get(kind).cloned();
-    if kind.as_ref().is_some_and(|kind| kind.objects.health().is_err()) {
+    let (is_defined, kind) = (|| crate::release::is_defined(&host, kind), host.kinds.read().get(kind).cloned());
+    if kind.as_ref().map_or_else(is_defined, |kind| kind.objects.health().is_err()) {
         return Ok(Some(Duration::from_millis(250)));
     }
     let approvals = host.approvals.starting_with(&ticket.sibling("")).into_iter().filter_map(|(_, entry)| entry.ok());
@@ -127,10 +127,9 @@ pub(crate) async fn reconcile(host: Arc<Host>, ticket: Key) -> Outcome {
 
 impl Pass<'_> {
     fn heed_pause(&self) -> Step {
-        let is_paused = self.subject.object.spec.management_policies.as_ref().is_some_and(Vec::is_empty);
         let pause =
             Standing::Idle.because("Paused", "nothing is read, changed or deleted while managementPolicies is empty");
-        if is_paused { Err(Halt::Stalls(pause)) } else { Ok(()) }
+        if self.subject.is_paused() { Err(Halt::Stalls(pause)) } else { Ok(()) }
     }
 
     async fn keep(&mut self) -> Step<Verdict> {

@@ -15,7 +15,7 @@ use crate::{
     release::Release,
     session::Session,
     state::{State, Store},
-    value::{Redactor, differences},
+    value::{Redactor, differences, part_at},
 };
 
 pub(crate) struct Subject<'a> {
@@ -144,10 +144,8 @@ impl<'a> Subject<'a> {
     pub(crate) async fn course(&mut self, plugin: &Plugin, prior: &Snapshot, config: &Value) -> Step<Course> {
         self.validate(plugin, config).await?;
         let planned = self.plan(plugin, prior, config).await?;
-        let changes = |path: &&String| {
-            let [before, after] = [&prior.value, &planned.value].map(|side| at(side, path));
-            before != after
-        };
+        let shape = &self.type_()?.shape;
+        let changes = |path: &&String| part_at(shape, &prior.value, path) != part_at(shape, &planned.value, path);
         let forced: Vec<_> = planned.fixed.iter().filter(changes).cloned().collect();
         Ok(match forced.is_empty() {
             true if planned.value == prior.value => Course::Rest,
@@ -174,12 +172,4 @@ impl<'a> Subject<'a> {
         all.join(&self.credentials);
         all.text(message)
     }
-}
-
-/// What is unknown is so in all its parts.
-fn at<'v>(value: &'v Value, pointer: &str) -> &'v Value {
-    let unknown_parent = || {
-        pointer.rsplit_once('/').map(|(parent, _)| at(value, parent)).filter(|parent| crate::value::is_unknown(parent))
-    };
-    value.pointer(pointer).or_else(unknown_parent).unwrap_or(&Value::Null)
 }

@@ -64,6 +64,10 @@ impl Subject<'_> {
         }
     }
 
+    pub(super) fn is_paused(&self) -> bool {
+        self.object.spec.management_policies.as_ref().is_some_and(Vec::is_empty)
+    }
+
     pub(super) fn has_a_say(&self) -> bool {
         [ManagementPolicy::Create, ManagementPolicy::Update, ManagementPolicy::Delete]
             .into_iter()
@@ -123,8 +127,9 @@ impl Pass<'_> {
             let mut steps = rival.split('/').skip(1);
             let key = atoll_service::Key::new(steps.next().unwrap_or_default(), steps.next().unwrap_or_default());
             let other = kind.objects.get(&key).and_then(Result::ok);
-            if other.is_some_and(|other| Subject::new(subject.host, subject.release, &kind.resource, other).has_a_say())
-            {
+            let other = other.map(|other| Subject::new(subject.host, subject.release, &kind.resource, other));
+            // A pause gives nothing up.
+            if other.is_some_and(|other| other.has_a_say() || other.is_paused()) {
                 return Err(stalls(
                     "ImportFailed",
                     format!("the {} {key} stands for that resource already", kind.resource.kind),

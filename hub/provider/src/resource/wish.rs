@@ -95,7 +95,10 @@ impl Subject<'_> {
                 self.host.kinds.read().get(kind).and_then(|kind| kind.objects.get(&key)?.ok())
             }
         };
-        let ready = other.as_deref().filter(|other| is_ready(other)).and_then(|other| other.status.as_ref());
+        // What is deleted along with it is no longer ready, and waits for this to go first.
+        let is_going = self.object.metadata.deletion_timestamp.is_some();
+        let ready =
+            other.as_deref().filter(|other| is_going || is_ready(other)).and_then(|other| other.status.as_ref());
         match ready.map(|status| path::get(&json!(status.at_provider), from).clone()) {
             None if foresight.is_some() => Ok(unknown()),
             None if other.is_none() => {

@@ -6,7 +6,7 @@ use atoll_api::FieldChange;
 use json_patch::jsonptr::Token;
 use serde_json::Value;
 
-use super::{Redactor, Shape, has_unknown};
+use super::{Redactor, Shape, has_unknown, is_unknown};
 
 struct Comparison<'a> {
     forced: &'a [String],
@@ -28,6 +28,25 @@ pub(crate) fn differences(
     let mut comparison = Comparison { forced, redactor, found: Vec::new() };
     comparison.fields(shape, before, after, &Place::default());
     comparison.found
+}
+
+/// What a plugin's path leads to. It takes no step for the wrapper of a value that says its own type. What is unknown
+/// is so in all its parts.
+pub(crate) fn part_at<'v>(shape: &Shape, value: &'v Value, pointer: &str) -> &'v Value {
+    let Some(steps) = pointer.strip_prefix('/').filter(|_| !is_unknown(value)) else { return value };
+    let (step, rest) = steps.split_at(steps.find('/').unwrap_or(steps.len()));
+    let inner = match shape {
+        Shape::Any => {
+            return Shape::of_type(&value["type"]).map_or(&Value::Null, |own| part_at(&own, &value["value"], pointer));
+        }
+        Shape::List(item) | Shape::Set(item) | Shape::Map(item) => Some(&**item),
+        Shape::Tuple(items) => step.parse().ok().and_then(|index: usize| items.get(index)),
+        Shape::Object(fields) => {
+            Token::from_encoded(step).ok().and_then(|name| fields.get(&*name.decoded())).map(|field| &field.shape)
+        }
+        Shape::String | Shape::Number | Shape::Bool => None,
+    };
+    inner.zip(value.pointer(&format!("/{step}"))).map_or(&Value::Null, |(shape, value)| part_at(shape, value, rest))
 }
 
 impl Place {
@@ -74,5 +93,24 @@ impl Comparison<'_> {
                 forces_replacement: self.forced.iter().any(|forced| place.overlaps(forced)),
             }),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::value::unknown;
+
+    #[test]
+    fn a_path_goes_into_a_value_of_no_fixed_type_and_stops_at_what_is_unknown() {
+        let shape = Shape::of_type(&json!(["object", {"manifest": "dynamic", "tags": ["map", "string"]}])).unwrap();
+        let type_ = json!(["object", {"names": ["tuple", ["string"]]}]);
+        let value = json!({"manifest": {"type": type_, "value": {"names": ["a"]}}, "tags": {"a/b": "c"}});
+        assert_eq!(part_at(&shape, &value, "/manifest/names/0"), "a");
+        assert_eq!(part_at(&shape, &value, "/tags/a~1b"), "c");
+        assert_eq!(*part_at(&shape, &value, "/manifest/names/1"), Value::Null);
+        assert_eq!(*part_at(&shape, &json!({"manifest": unknown()}), "/manifest/names/0"), unknown());
     }
 }

@@ -11,7 +11,7 @@ pub(crate) mod path;
 mod proposal;
 mod shape;
 
-pub(crate) use difference::differences;
+pub(crate) use difference::{differences, part_at};
 pub(crate) use input::{Reader, SECRET_SUFFIX, SecretData, secret_names};
 pub(crate) use output::{Redactor, sensitive_values};
 pub(crate) use proposal::propose;

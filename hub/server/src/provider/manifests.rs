@@ -1,5 +1,7 @@
 //! What runs a Provider's host, and lets people use its kinds.
 
+use std::collections::BTreeSet;
+
 use atoll_api::{Provider, mark::APPLIED};
 use atoll_proto::Digest;
 use k8s_openapi::api::{
@@ -25,8 +27,8 @@ pub(super) fn is_current(live: &Value, manifest: &Value) -> bool {
     live["metadata"]["annotations"][APPLIED] == manifest["metadata"]["annotations"][APPLIED]
 }
 
-/// The Deployment is last.
-pub(super) fn of(provider: &Provider, settings: &Settings) -> Vec<(ApiResource, Value)> {
+/// The binding and the Deployment are last. `former` are the accounts that a host may still be running as.
+pub(super) fn of(provider: &Provider, settings: &Settings, former: &[String]) -> Vec<(ApiResource, Value)> {
     let (name, account) = (provider.name_any(), &provider.spec.service_account_name);
     let (read, write) = (["get", "list", "watch"], ["create", "update", "patch", "delete"]);
     let role = |whom: &str, verbs: &[&str]| {
@@ -34,10 +36,12 @@ pub(super) fn of(provider: &Provider, settings: &Settings) -> Vec<(ApiResource, 
         let rules = json!([{"apiGroups": [Provider::group_of(&name)], "resources": ["*"], "verbs": verbs}]);
         (ApiResource::erase::<ClusterRole>(&()), json!({"metadata": metadata, "rules": rules}))
     };
+    let subject = |account| json!({"kind": "ServiceAccount", "name": account, "namespace": settings.namespace});
+    let accounts = BTreeSet::from_iter(former.iter().chain([account]));
     let binding = json!({
         "metadata": {"name": format!("atoll-provider:{name}")},
         "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "atoll-provider"},
-        "subjects": [{"kind": "ServiceAccount", "name": account, "namespace": settings.namespace}],
+        "subjects": Value::from_iter(accounts.into_iter().map(subject)),
     });
     let all = [
         role("hub", &[&read[..], &write].concat()),

@@ -111,8 +111,8 @@ fn served(hub: &Hub, resource: ApiResource, manifest: &Value) -> (Served, Key) {
 
 /// Writes what differs, and says how the Deployment stands.
 async fn run_host(hub: &Hub, provider: &Provider) -> kube::Result<Health> {
-    let mut last = Value::Null;
-    for (resource, manifest) in manifests::of(provider, &hub.settings) {
+    let (mut last, former) = (Value::Null, former_accounts(hub, provider).await?);
+    for (resource, manifest) in manifests::of(provider, &hub.settings, &former) {
         let (kind, key) = served(hub, resource, &manifest);
         last = match kind.get::<Value>(&key).await? {
             Some(live) if manifests::is_current(&live, &manifest) => live,
@@ -124,6 +124,23 @@ async fn run_host(hub: &Hub, provider: &Provider) -> kube::Result<Health> {
     } else {
         Health::of_object(&last)
     })
+}
+
+/// A host that is being replaced keeps its rights, to store the state of what it is still making.
+async fn former_accounts(hub: &Hub, provider: &Provider) -> kube::Result<Vec<String>> {
+    let mut last_first = manifests::of(provider, &hub.settings, &[]).into_iter().rev();
+    let mut look = async || {
+        let Some((resource, manifest)) = last_first.next() else { return Ok(None) };
+        let (kind, key) = served(hub, resource, &manifest);
+        Ok::<_, kube::Error>(kind.get::<Value>(&key).await?.map(|live| (live, manifest)))
+    };
+    let is_rolling = |(live, manifest): (Value, Value)| {
+        !manifests::is_current(&live, &manifest) || Health::of_object(&live) != Health::Ready
+    };
+    let binding = if look().await?.is_some_and(is_rolling) { look().await? } else { None };
+    let subjects = binding.iter().filter_map(|(live, _)| live["subjects"].as_array()).flatten();
+    let own = subjects.filter(|subject| subject["namespace"] == hub.settings.namespace);
+    Ok(own.filter_map(|subject| subject["name"].as_str().map(str::to_owned)).collect())
 }
 
 async fn definitions(hub: &Hub, provider: &str) -> kube::Result<Vec<String>> {
@@ -160,7 +177,7 @@ async fn remove(hub: &Hub, provider: &Provider) -> Outcome {
     if !names.is_empty() {
         return Ok(Some(WHILE_IN_USE / 4));
     }
-    for (resource, manifest) in manifests::of(provider, &hub.settings).into_iter().rev() {
+    for (resource, manifest) in manifests::of(provider, &hub.settings, &[]).into_iter().rev() {
         let (kind, key) = served(hub, resource, &manifest);
         kind.delete(&key, None).await?;
     }
