@@ -122,6 +122,11 @@ fn a_secret_reaches_only_chosen_clusters_is_renewed_outlasts_its_original_and_is
     assert_eq!(copies("key-dub"), [none.clone(), some("first-swordfish"), none.clone()]);
     assert_eq!(copies("key-fra"), [None, None, None]);
 
+    app.edit(json!({"sources": [{"manifests": []}]}));
+    app.says(&["NoObjects"]);
+    app.edit(json!({"sources": inline(&config_map("settings", "a"))}));
+    app.is_ready_at(1);
+
     hub.kubectl("delete secret keyed");
     until_equal(|| app.states(), "dub=Failed@1 fra=Failed@1");
     assert_eq!(copies("keyed")[0], some("first-swordfish"));

@@ -101,7 +101,7 @@ impl Chart {
                 || name.ends_with(".tgz")
                 || path.split('/').any(|part| part == "templates" || part == "crds")
         };
-        let reads_files = given.contains("Files")
+        let reads_files = given.contains(".Files")
             || self.files.keys().any(|path| path.ends_with(".tgz"))
             || self.texts().any(|(path, text)| is_read_by_helm(path) && text.contains("Files"));
         self.files.retain(|path, _| reads_files || is_read_by_helm(path));

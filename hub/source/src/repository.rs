@@ -41,7 +41,8 @@ pub(crate) async fn pull(
         let auth = login
             .map(|login| json!({"auth": BASE64_STANDARD.encode(format!("{}:{}", login.username, login.password))}));
         // Docker's own registry is looked up under another name.
-        let key = if host.ends_with("docker.io") { "https://index.docker.io/v1/" } else { host };
+        let key =
+            if host == "docker.io" || host.ends_with(".docker.io") { "https://index.docker.io/v1/" } else { host };
         let auths = serde_json::Map::from_iter(auth.map(|auth| (key.to_owned(), auth)));
         let config = scratch.write("registry.json", json!({"auths": auths}).to_string())?;
         scratch.set("HELM_REGISTRY_CONFIG", config);
