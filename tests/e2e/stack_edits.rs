@@ -169,6 +169,7 @@ fn renaming_dropping_or_deleting_what_is_protected_waits_for_an_approval() {
     // A new id for the same object is no deletion.
     hub.apply(stack("Safe", &body(&[&data.replace("id: data", "id: content"), &cache])));
     says("the deletion of ConfigMap log waits");
+    hub.says("stacks", "safe", &["AwaitingApproval", "the deletion of ConfigMap log waits"]);
     let approver = hub.kubectl("auth whoami -o jsonpath={.status.userInfo.username}");
     hub.apply(record(
         "Approval",

@@ -228,6 +228,10 @@ resources: [{id: wing, template: {apiVersion: wing.test/v1, kind: Wing, metadata
     }
     ask(json!({"into": "reach-new"}), "True Healthy");
     hub.found("configmaps", "reach-new/note");
+    // What it has left abroad is still its own once the Stack no longer goes there.
+    hub.define("Probe", &body.replace(r#", namespace: "${schema.spec.into}""#, ""));
+    hub.gone("configmaps", "reach-new/note");
+    hub.define("Probe", &format!("allowOtherNamespaces: true{body}"));
 
     // The preview of a Stack would read with the hub's rights.
     let plan = |stacks: bool| {
@@ -241,6 +245,33 @@ resources: [{id: wing, template: {apiVersion: wing.test/v1, kind: Wing, metadata
     hub.try_kubectl("--as dev create -f -", &plan(false)).ok();
     let planned = run(&mut fleet.command("plan -f -"), &instance("Probe", "reach/p", json!({"into": "commons"})));
     planned.fails(2, "the Tenant reach may not use the namespace commons");
+}
+
+#[test]
+fn connection_details_of_an_instance_with_no_namespace_are_read_only_where_it_is_shared() {
+    let hub = Fleet::shared().hub();
+    hub.apply(team("prying", |_| {}));
+    let own = map("own", "strongbox", "", "").replace("\"}, data", "\", namespace: default}, data");
+    hub.define(
+        "Strongbox",
+        &format!("allowOtherNamespaces: true\nschema: {{scope: Cluster}}\nconnection: {{key: k}}\nresources:{own}"),
+    );
+    hub.define(
+        "Picklock",
+        r#"
+allowOtherNamespaces: true
+resources:
+  - {id: theirs, externalRef: {apiVersion: strongbox.test/v1, kind: Strongbox, metadata: {name: admins}}}
+  - {id: copy, template: {apiVersion: v1, kind: Secret, metadata: {name: copy}, stringData: {key: "${theirs.connection.key}"}}}"#,
+    );
+    hub.apply(instance("Strongbox", "admins", json!({})) + &instance("Picklock", "prying/p", json!({})));
+    hub.says("picklocks.picklock.test", "prying/p", &["was not made for the Tenant of the namespace prying"]);
+    assert!(hub.get("secrets", "prying/copy").is_null());
+    hub.patch(
+        "atolltenant/prying",
+        json!({"spec": {"shared": [{"kind": "Strongbox.strongbox.test", "name": "admins"}]}}),
+    );
+    assert_eq!(revealed(&hub.found("secrets", "prying/copy"), "key").unwrap(), "k");
 }
 
 #[test]

@@ -76,6 +76,11 @@ impl Waiting {
         let command = format!("atoll approve {}/{}{namespace}", subject.qualified_kind().to_lowercase(), subject.name);
         crate::Standing::Stalled.because("AwaitingApproval", format!("{} waits for `{command}`", self.message))
     }
+
+    /// Whether a message is that of [`Self::verdict`], or passes it on, as an instance does for its parts.
+    pub fn is_told_in(message: &str) -> bool {
+        message.contains(" waits for `atoll approve ")
+    }
 }
 
 impl GateKind {

@@ -203,4 +203,10 @@ impl Cluster {
     pub fn is_ready(&self) -> bool {
         self.status.as_ref().is_some_and(|status| status.conditions.is(READY))
     }
+
+    /// Whether its agent is there, even if that cannot read its API server.
+    pub fn is_connected(&self) -> bool {
+        let ready = self.status.as_ref().and_then(|status| status.conditions.get(READY));
+        self.is_ready() || ready.is_some_and(|ready| ready.reason == "ApiUnreachable")
+    }
 }

@@ -173,4 +173,10 @@ pub enum ResourceState {
 impl InstanceStatus {
     /// The keys that a Stack cannot use for fields of its own.
     pub const KEYS: [&str; 4] = ["conditions", "observedGeneration", "approvals", "stack"];
+
+    /// The fields of an instance's status that are not Atoll's.
+    pub fn outputs(status: &serde_json::Value) -> serde_json::Map<String, serde_json::Value> {
+        let fields = status.as_object().into_iter().flatten().filter(|(key, _)| !Self::KEYS.contains(&key.as_str()));
+        fields.map(|(key, value)| (key.clone(), value.clone())).collect()
+    }
 }

@@ -30,9 +30,7 @@ pub enum Lookup {
 
 impl Stacks {
     fn api_of(&self, object: &ObjectRef) -> Option<Arc<Api>> {
-        self.registry
-            .get(&object.qualified_kind())
-            .filter(|api| api.newest().blueprint.api_version() == object.api_version)
+        self.registry.get(&object.qualified_kind()).filter(|api| api.newest().blueprint.serves(&object.api_version))
     }
 
     /// Whether the instances of a kind have no namespace.
@@ -61,8 +59,11 @@ impl Stacks {
 
     /// Gives the instance, if it had to be written.
     pub(crate) async fn write_need(&self, manifest: &Value, mode: Mode) -> Result<Option<Arc<Live>>, String> {
-        let (object, body) = (ObjectRef::of(manifest), Body::new(manifest.clone()));
+        let (object, mut body) = (ObjectRef::of(manifest), manifest.clone());
         let Some(api) = self.api_of(&object).filter(|api| api.instances.health().is_ok()) else { return Ok(None) };
+        // A kind's versions differ only in name, and the view is of the one that is stored.
+        body["apiVersion"] = api.newest().blueprint.api_version().into();
+        let body = Body::new(body);
         let (key, claim) = (key_of(&object), manifest["metadata"]["annotations"][mark::NEED].as_str());
         if api.instances.get(&key).is_some_and(|live| live.is_deleted() || api.instances.is_current(&live, &body)) {
             return Ok(None);

@@ -34,15 +34,24 @@ struct Stored {
     format: u32,
     number: u64,
     source: Source,
-    kinds: BTreeSet<KindRef>,
+    #[serde(flatten)]
+    footprint: Footprint,
+}
+
+/// Where an instance may still have parts, from a version or any before it.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Footprint {
+    pub(crate) kinds: BTreeSet<KindRef>,
+    #[serde(default)]
+    pub(crate) goes_abroad: bool,
 }
 
 pub(crate) struct Version {
     pub(crate) blueprint: Arc<Blueprint>,
     /// The value of [`Stack::LABEL`] for what it is from.
     pub(crate) owner: String,
-    /// Those that it or any version before it makes, of which an instance may still have parts.
-    pub(crate) kinds: BTreeSet<KindRef>,
+    pub(crate) footprint: Footprint,
     pub(crate) secret: Arc<Live>,
     number: u64,
 }
@@ -134,18 +143,20 @@ fn read(secret: &Arc<Live>) -> anyhow::Result<Version> {
     let bytes = BASE64_STANDARD.decode(secret.json["data"][DATA].as_str().context("it has no data")?)?;
     let json: serde_json::Value = serde_json::from_reader(zstd::Decoder::new(&bytes[..])?)?;
     ensure!(json["format"] == FORMAT, "it has the format {}; upgrade the hub", json["format"]);
-    let Stored { number, source, kinds, .. } = serde_json::from_value(json)?;
+    let Stored { number, source, footprint, .. } = serde_json::from_value(json)?;
     let owner = secret.label(Stack::LABEL).unwrap_or_default().to_owned();
-    Ok(Version { blueprint: Arc::new(Blueprint::compile(source)?), owner, kinds, secret: secret.clone(), number })
+    Ok(Version { blueprint: Arc::new(Blueprint::compile(source)?), owner, footprint, secret: secret.clone(), number })
 }
 
 /// Makes a blueprint the newest version of its kind.
 pub(crate) async fn store(stacks: &Stacks, owner: &str, blueprint: &Blueprint) -> Result<(), Refusal> {
-    let (kind, mut kinds) = (blueprint.kind(), blueprint.kinds(false));
+    let kind = blueprint.kind();
     let api = stacks.registry.get(&kind);
-    kinds.extend(api.iter().flat_map(|api| api.newest().kinds.clone()));
+    let mut footprint = api.as_ref().map(|api| api.newest().footprint.clone()).unwrap_or_default();
+    footprint.kinds.extend(blueprint.kinds(false));
+    footprint.goes_abroad |= blueprint.goes_abroad;
     let number = api.map_or(1, |api| api.newest().number + 1);
-    let json = json!(Stored { format: FORMAT, number, source: blueprint.source.clone(), kinds }).to_string();
+    let json = json!(Stored { format: FORMAT, number, source: blueprint.source.clone(), footprint }).to_string();
     let data = BASE64_STANDARD
         .encode(zstd::encode_all(json.as_bytes(), 0).map_err(|error| kube::Error::Service(error.into()))?);
     let key = Key::new(&stacks.home, format!("atoll-stack-{}-{number}", short_hash(&json!(kind))));

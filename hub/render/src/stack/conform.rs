@@ -106,7 +106,8 @@ pub(super) fn check(schema: &Value, value: &Value, path: &str) -> Result<(), Fla
         [_, Some(most)] if size > most => return wrong(format!("it must be at most {most}{unit}")),
         _ => {}
     }
-    if schema["enum"].as_array().is_some_and(|choices| !choices.contains(value)) {
+    let is_it = |choice: &Value| choice == value || (value.is_number() && choice.as_f64() == value.as_f64());
+    if schema["enum"].as_array().is_some_and(|choices| !choices.iter().any(is_it)) {
         return wrong(format!("it must be one of {}", schema["enum"]));
     }
     if let Some((pattern, text)) = schema["pattern"].as_str().zip(value.as_str())

@@ -18,7 +18,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use atoll_api::{Flaw, ObjectRef, Portion, Scope, StackSpec};
 use atoll_expr::{Template, TemplateError};
 pub use evaluation::{Evaluation, Part};
-pub use pace::{Line, Member, Standing};
+pub use pace::{Line, Member, Readiness};
 pub use reach::Setting;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};

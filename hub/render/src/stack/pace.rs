@@ -20,11 +20,11 @@ pub struct Member {
     pub is_updated: bool,
     /// It was ready when it was given a version, and has not been since.
     pub is_on_trial: bool,
-    pub standing: Standing,
+    pub readiness: Readiness,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum Readiness {
     Ready,
     Unready,
     /// Its status is not about what it now is.
@@ -62,11 +62,11 @@ impl Line {
         let mut left =
             self.budget(members.len()).saturating_sub(members.iter().filter(|member| member.is_on_trial).count());
         let is_halted = left == 0;
-        let turn = |(index, member): (usize, &Member)| match member.standing {
+        let turn = |(index, member): (usize, &Member)| match member.readiness {
             _ if member.is_updated => None,
             _ if member.is_on_trial => Some((index, true)),
-            Standing::Unready if !is_halted => Some((index, false)),
-            Standing::Ready => {
+            Readiness::Unready if !is_halted => Some((index, false)),
+            Readiness::Ready => {
                 left = left.checked_sub(1)?;
                 Some((index, true))
             }

@@ -65,6 +65,21 @@ impl<'a> Reach<'a> {
         }
     }
 
+    /// Whether the connection details of an instance that has been read may be. Any Tenant can read one with no namespace.
+    pub(super) fn may_connect(&self, instance: &Value) -> Result<(), String> {
+        let (named, origin) = (ObjectRef::of(instance), &instance["metadata"]["annotations"][mark::ORIGIN]);
+        let is_abroad = named.namespace.is_empty() && !self.namespace.is_empty() && *origin != self.namespace;
+        let Some(tenants) = self.setting.tenants.filter(|_| is_abroad) else { return Ok(()) };
+        let own = Tenant::of(self.namespace, tenants.iter().copied())?;
+        match own.is_shared(&named) || own.spec.namespaces.iter().any(|namespace| origin == namespace) {
+            true => Ok(()),
+            false => Err(format!(
+                "{named} was not made for the Tenant of the namespace {}; to use its connection details, an admin must add it to that one's spec.shared",
+                self.namespace
+            )),
+        }
+    }
+
     /// With an empty name: whether any of the kind in that namespace may be read.
     pub(super) fn may_read(&self, object: &ObjectRef) -> Result<Leave<'a>, String> {
         let is_shared = |tenant: &Tenant| {

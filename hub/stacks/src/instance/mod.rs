@@ -135,8 +135,9 @@ pub(crate) async fn reconcile(stacks: &Stacks, identity: &str) -> Outcome {
             Some(uid) => uid.to_owned(),
             // It may be made anew over what an earlier one left, as when its kind was deleted.
             None => {
-                let earlier =
-                    Pass::open(stacks, &instance, blueprint, &api.newest().kinds, &tenants, Mode::Real).await.held();
+                let earlier = Pass::open(stacks, &instance, blueprint, &api.newest().footprint, &tenants, Mode::Real)
+                    .await
+                    .held();
                 let first = earlier.values().find_map(|(_, part)| part.annotation(stamp::FIRST_UID));
                 first.map(str::to_owned).or(instance.uid()).unwrap_or_default()
             }
@@ -149,7 +150,7 @@ pub(crate) async fn reconcile(stacks: &Stacks, identity: &str) -> Outcome {
     }
     let mut remover =
         Remover { stacks, instance: &instance, approvals: approvals(stacks, &*host, blueprint, &instance) };
-    let mut pass = Pass::open(stacks, &instance, blueprint, &api.newest().kinds, &tenants, Mode::Real).await;
+    let mut pass = Pass::open(stacks, &instance, blueprint, &api.newest().footprint, &tenants, Mode::Real).await;
     let composite = |pass: &Pass<'_>| {
         let held = blueprint.is_claim().then(|| pass.held()).into_iter().flatten();
         held.map(|(_, (_, part))| part).find(|part| part.annotation(stamp::RESOURCE) == Some(COMPOSITE_ID))
@@ -279,8 +280,7 @@ async fn delete(
         }
     };
     // Until it has gone, what reads its status finds that as it was.
-    let mut status = instance.json["status"].as_object().cloned().unwrap_or_default();
-    let connection_secret = status.get("stack").and_then(|stack| stack["connectionSecret"].as_str()).map(str::to_owned);
-    status.retain(|key, _| !InstanceStatus::KEYS.contains(&key.as_str()));
+    let status = InstanceStatus::outputs(&instance.json["status"]);
+    let connection_secret = instance.json["status"]["stack"]["connectionSecret"].as_str().map(str::to_owned);
     Ok(Some((Evaluation { resources: leaving, status, connection_secret, ..Evaluation::default() }, waiting, verdict)))
 }

@@ -23,6 +23,7 @@ use super::{
 use crate::{
     Stacks,
     live::{Live, key_of},
+    versions::Footprint,
     view::{Body, Mode, Scope, View},
     views::Blindness,
 };
@@ -39,6 +40,8 @@ pub(crate) struct Pass<'a> {
     pub(super) instance: &'a Live,
     pub(super) identity: String,
     blueprint: &'a Blueprint,
+    /// It may have parts outside its namespace, if only from an earlier version.
+    goes_abroad: bool,
     tenants: &'a [Arc<Tenant>],
     pub(super) mode: Mode,
     /// In a dry run: by `Kind.group`, the Stacks that the API server is yet to be told of.
@@ -73,17 +76,17 @@ fn recorded(instance: &Live) -> impl Iterator<Item = KindRef> {
 }
 
 impl<'a> Pass<'a> {
-    /// `made` are all the kinds that the instance may have parts of.
     pub(crate) async fn open(
         stacks: &'a Stacks,
         instance: &'a Live,
         blueprint: &'a Blueprint,
-        made: &BTreeSet<KindRef>,
+        footprint: &Footprint,
         tenants: &'a [Arc<Tenant>],
         mode: Mode,
     ) -> Self {
         let (mut parts, mut scopes, mut views) = (BTreeMap::new(), BTreeMap::new(), Vec::new());
-        for kind in &BTreeSet::from_iter(made.iter().cloned().chain(blueprint.kinds(false)).chain(recorded(instance))) {
+        let made = footprint.kinds.iter().cloned();
+        for kind in &BTreeSet::from_iter(made.chain(blueprint.kinds(false)).chain(recorded(instance))) {
             parts.insert(kind.clone(), stacks.views.open(kind, Scope::Parts, &mut views).await);
         }
         for kind in blueprint.kinds(true).into_iter().chain(recorded(instance)) {
@@ -95,6 +98,7 @@ impl<'a> Pass<'a> {
             instance,
             identity: instance.reference().identity(),
             blueprint,
+            goes_abroad: blueprint.goes_abroad || footprint.goes_abroad,
             tenants,
             mode,
             proposed: None,
@@ -139,8 +143,8 @@ impl<'a> Pass<'a> {
                 due.clear();
                 self.learn(unresolved, unwatched).await?;
             }
-            // A preview goes on without what it has yet to read, and would take that for unknown.
-            if self.mode == Mode::DryRun && !unopened.is_empty() {
+            // A preview would take what it has yet to read for unknown, and an optional read for absent.
+            if !unopened.is_empty() {
                 due.clear();
             }
             for (kind, key) in unopened {
@@ -284,7 +288,8 @@ impl<'a> Pass<'a> {
         let is_in_reach = move |part: &Live| {
             let place = part.metadata.namespace.as_deref();
             let is_vouched = uid.is_none_or(|uid| part.annotation(stamp::FIRST_UID) == Some(uid));
-            place == own || (self.blueprint.goes_abroad && is_vouched && !place.is_some_and(is_strangers))
+            let is_lent = || uid.is_some() && self.blueprint.is_lent(&part.reference());
+            place == own || (self.goes_abroad && is_vouched && (!place.is_some_and(is_strangers) || is_lent()))
         };
         all.filter(move |(_, part)| is_in_reach(part))
     }

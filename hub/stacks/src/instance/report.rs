@@ -42,8 +42,7 @@ pub(super) async fn write(
         Err(error) if matches!(&error, kube::Error::Api(refusal) if refusal.code == 422) => {
             let verdict =
                 Standing::Stalled.because("InvalidStatus", format!("its status is refused: {}", describe(&error)));
-            let mut before = instance.json["status"].as_object().cloned().unwrap_or_default();
-            before.retain(|key, _| !InstanceStatus::KEYS.contains(&key.as_str()));
+            let before = InstanceStatus::outputs(&instance.json["status"]);
             view.write_status(instance.clone(), status(before, &verdict)).await
         }
         written => written,

@@ -204,8 +204,8 @@ impl Preview<'_> {
         if named.uid().is_none() {
             Arc::make_mut(&mut named.json)["metadata"]["uid"] = "00000000-0000-0000-0000-000000000000".into();
         }
-        let kinds = api.as_ref().map(|api| api.newest().kinds.clone()).unwrap_or_default();
-        let mut pass = Pass::open(stacks, &named, blueprint, &kinds, &self.tenants, Mode::DryRun).await;
+        let footprint = api.as_ref().map(|api| api.newest().footprint.clone()).unwrap_or_default();
+        let mut pass = Pass::open(stacks, &named, blueprint, &footprint, &self.tenants, Mode::DryRun).await;
         (pass.proposed, pass.consults_on_all) = (Some(&self.proposed), is_named);
         let (mut wanted, mut nested, mut is_certain) = (BTreeSet::new(), Vec::new(), true);
         let is_instance = |part: &ObjectRef| {

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use atoll_api::{InstanceCounts, READY, STALLED, Standing, Verdict};
-use atoll_render::stack::{self, Blueprint, Line, Member};
+use atoll_api::{InstanceCounts, READY, STALLED, Standing, Verdict, Waiting};
+use atoll_render::stack::{Blueprint, Line, Member, Readiness};
 use atoll_service::counted;
 use futures::{StreamExt, stream};
 use serde_json::json;
@@ -86,19 +86,21 @@ pub(super) async fn step(stacks: &Stacks, api: &Api) -> kube::Result<(InstanceCo
     let counts = InstanceCounts {
         total: count(|_| true),
         updated: count(|member| member.is_updated),
-        ready: count(|member| member.standing == stack::Standing::Ready),
+        ready: count(|member| member.readiness == Readiness::Ready),
     };
     let on_trial = || everyone.iter().filter(|(_, member)| member.is_on_trial);
     let summary = format!("{} of {} updated", counts.updated, counted(everyone.len(), "instance"));
     let words = |instance: &Live| {
         format!("{}: {}", instance.key(), instance.conditions().get(READY).map_or("", |ready| &ready.message))
     };
-    let stuck = on_trial().find(|(instance, member)| {
-        member.is_updated && member.standing == stack::Standing::Unready && instance.conditions().is(STALLED)
+    let stuck = on_trial().filter(|(instance, member)| {
+        member.is_updated && member.readiness == Readiness::Unready && instance.conditions().is(STALLED)
     });
-    let verdict = match (stuck, on_trial().next()) {
+    let awaits_approval = |instance: &Live| Waiting::is_told_in(&words(instance));
+    let verdict = match (stuck.min_by_key(|(instance, _)| awaits_approval(instance)), on_trial().next()) {
         (Some((instance, _)), _) => {
-            Standing::Stalled.because("RolloutStalled", format!("{summary}; {}", words(instance)))
+            let reason = if awaits_approval(instance) { "AwaitingApproval" } else { "RolloutStalled" };
+            Standing::Stalled.because(reason, format!("{summary}; {}", words(instance)))
         }
         (None, Some((instance, _))) => {
             Standing::Settling.because("RollingOut", format!("{summary}; {}", words(instance)))
@@ -121,12 +123,12 @@ fn member(instance: &Live, is_updated: bool) -> Member {
     Member {
         is_updated,
         is_on_trial: instance.annotation(TRIAL).is_some(),
-        standing: match is_judged {
-            false => stack::Standing::Unjudged,
+        readiness: match is_judged {
+            false => Readiness::Unjudged,
             true if conditions.any(|condition| condition["type"] == READY && condition["status"] == "True") => {
-                stack::Standing::Ready
+                Readiness::Ready
             }
-            true => stack::Standing::Unready,
+            true => Readiness::Unready,
         },
     }
 }

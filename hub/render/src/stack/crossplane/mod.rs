@@ -136,6 +136,13 @@ impl Blueprint {
         })
     }
 
+    /// Whether an object is a Secret in a namespace that a Composition keeps its connection Secrets in.
+    pub fn is_lent(&self, object: &ObjectRef) -> bool {
+        let Program::Composite(Composite { is_legacy: true, choices, .. }) = &self.program else { return false };
+        object.qualified_kind() == "Secret"
+            && choices.values().any(|choice| choice.secrets_in.as_ref() == Some(&object.namespace))
+    }
+
     pub fn is_claim(&self) -> bool {
         matches!(self.program, Program::Claim(..))
     }

@@ -46,13 +46,11 @@ pub(super) fn generated_name(prefix: &str, uid: &str, resource: &str) -> String 
     format!("{}-{suffix}", prefix.trim_end_matches(['-', '.']))
 }
 
-/// The fields of a status that are not Atoll's.
+/// The outputs in an object's status, without their nulls.
 pub(super) fn own_status(object: &Value) -> serde_json::Map<String, Value> {
     let mut status = json!({});
     json_patch::merge(&mut status, &object["status"]);
-    let mut fields = status.as_object_mut().map(std::mem::take).unwrap_or_default();
-    fields.retain(|key, _| !InstanceStatus::KEYS.contains(&key.as_str()));
-    fields
+    InstanceStatus::outputs(&status)
 }
 
 fn annotation<'a>(object: &'a Value, key: &str) -> Option<&'a str> {
@@ -280,8 +278,10 @@ impl<W: World> Walk<'_, W> {
         let (object, manifest) = self.admit(name, value, is_namespaced)?;
         let draft = order.drafts.get(name).map(|(draft, ..)| draft);
         // Whoever may edit a claim could otherwise take protection off, with no right to approve.
-        let was_protected =
-            order.is_crossplane && live.is_some_and(|live| live["metadata"]["labels"][mark::PROTECT] == "true");
+        let guards = |live: &Arc<Value>| {
+            live["metadata"]["labels"][mark::PROTECT] == "true" && ObjectRef::of(live).identity() == object.identity()
+        };
+        let was_protected = order.is_crossplane && had.iter().any(guards);
         let is_protected = order.protects_all || was_protected || says(&manifest, mark::PROTECT);
         Ok(Part {
             id: draft.map_or(name, |draft| &draft.id).to_owned(),

@@ -70,6 +70,7 @@ impl<W: World> Walk<'_, W> {
         let (own, named) = (ObjectRef::of(object), &object["spec"]["writeConnectionSecretToRef"]);
         match named["name"].as_str().filter(|name| !name.is_empty()) {
             _ if object["status"]["stack"]["connectionSecret"].is_string() => {
+                self.reach.may_connect(object).map_err(failed)?;
                 Ok(Some(self.secret(&own.namespace, &own.connection_secret())))
             }
             // The instance's author may have chosen it.
