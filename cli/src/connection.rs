@@ -5,7 +5,10 @@ use std::{path::PathBuf, sync::Once};
 use anyhow::Context;
 use atoll_api::{HUB_LEASE, HUB_NAMESPACE};
 use k8s_openapi::{
-    api::{authentication::v1::SelfSubjectReview, coordination::v1::Lease},
+    api::{
+        authentication::v1::{SelfSubjectReview, UserInfo},
+        coordination::v1::Lease,
+    },
     apimachinery::pkg::apis::meta::v1::MicroTime,
     jiff::Timestamp,
 };
@@ -47,9 +50,7 @@ impl Connection {
 
     /// A client that acts in a group: by impersonation, unless the user is in it.
     pub(crate) async fn client_in(&self, group: &str) -> anyhow::Result<Client> {
-        let (mut config, reviews) = (self.config().await?, Api::<SelfSubjectReview>::all(self.client().await?));
-        let review = reviews.create(&Default::default(), &SelfSubjectReview::default()).await?;
-        let user = review.status.and_then(|status| status.user_info).unwrap_or_default();
+        let (mut config, user) = (self.config().await?, whoami(&self.client().await?).await?);
         if !user.groups.iter().flatten().any(|own| own == group) {
             (config.auth_info.impersonate, config.auth_info.impersonate_groups) =
                 (user.username, Some(vec![group.to_owned()]));
@@ -63,6 +64,11 @@ impl Connection {
 
     pub(crate) fn names_namespace(&self) -> bool {
         self.namespace.is_some()
+    }
+
+    /// The hub's namespace, for a command about something that has none: the usual one, unless one is named.
+    pub(crate) fn home<'a>(&self, client: &'a Client) -> &'a str {
+        if self.names_namespace() { client.default_namespace() } else { HUB_NAMESPACE }
     }
 
     /// Whether any of these flags was given.
@@ -80,6 +86,12 @@ impl Connection {
             },
         })
     }
+}
+
+/// Who the API server takes the user for.
+pub(crate) async fn whoami(client: &Client) -> kube::Result<UserInfo> {
+    let review = Api::all(client.clone()).create(&Default::default(), &SelfSubjectReview::default()).await?;
+    Ok(review.status.and_then(|status| status.user_info).unwrap_or_default())
 }
 
 /// Statuses stay as they are while no hub runs. Whoever may not read the Lease, in the usual namespace, is not told.

@@ -44,6 +44,7 @@ fn a_held_cluster_gets_nothing_new_whatever_is_repaired_and_keeps_a_fix_by_hand_
     assert_says(&fleet.atoll("clusters").ok(), "Ready,Held");
     until(|| condition(&app.object(), "Held"), |held| held.contains("frozen on dub"));
     app.try_deploy(&config_map("settings", "3"), "--wait").fails(1, "dub: frozen at revision 2");
+    fleet.atoll("release --cluster dub --hold other").fails(2, "cannot be used with");
     fleet.atoll("release --cluster dub").ok();
     app.is_ready_at(3);
     fleet.atoll("hold incident --region eu-west --evacuate --for 5s").ok();

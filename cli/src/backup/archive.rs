@@ -4,6 +4,7 @@ use std::io::{BufReader, BufWriter, Read, Write};
 
 use age::{DecryptError, Decryptor, Encryptor, Identity};
 use anyhow::{Context, anyhow, ensure};
+use atoll_api::ObjectRef;
 use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -31,10 +32,13 @@ impl Archive {
         self.objects.iter().filter_map(|object| object["kind"].as_str())
     }
 
-    /// Whether it has the definition of a kind of that name.
-    pub(super) fn defines(&self, kind: &str) -> bool {
+    /// Whether it has the definition of an object's kind.
+    pub(super) fn defines(&self, object: &ObjectRef) -> bool {
         let mut definitions = self.objects.iter().filter(|object| object["kind"] == "CustomResourceDefinition");
-        definitions.any(|definition| definition["spec"]["names"]["kind"] == kind)
+        definitions.any(|definition| {
+            let spec = &definition["spec"];
+            spec["names"]["kind"] == object.kind && spec["group"].as_str() == object.api_version.split('/').next()
+        })
     }
 
     pub(crate) fn seal(&self, encryptor: Encryptor, file: impl Write) -> anyhow::Result<()> {

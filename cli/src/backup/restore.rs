@@ -64,8 +64,7 @@ impl Restoration {
         );
         let kinds = Kinds::new(client.clone());
         for first in archive.objects.chunk_by(is_same_kind).map(|run| ObjectRef::of(&run[0])) {
-            let is_served =
-                archive.defines(&first.kind) || kinds.resolve(&first.api_version, &first.kind).await?.is_some();
+            let is_served = archive.defines(&first) || kinds.resolve(&first.api_version, &first.kind).await?.is_some();
             ensure!(
                 is_served,
                 "it has a {first}, and this hub has no such kind in {}; upgrade the hub",
@@ -109,7 +108,7 @@ impl Restoration {
             let first = ObjectRef::of(&run[0]);
             let is_record = RECORDS.iter().any(|kind| is_atolls(&run[0], kind));
             // Without any other, such as a Hold or a resource's state, what comes after could do harm.
-            let is_dispensable = self.archive.defines(&first.kind) && !first.api_version.contains(".crossplane.io/");
+            let is_dispensable = self.archive.defines(&first) && !first.api_version.contains(".crossplane.io/");
             let client = if is_record { &self.restorer } else { &self.client };
             let served = served(client, &first, dry_run).await?;
             let put = async |object| match &served {

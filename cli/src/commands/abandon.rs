@@ -61,7 +61,7 @@ impl Abandon {
                     "there is no Cluster {cluster}, and nothing waits for it"
                 );
                 ensure!(
-                    record.is_none_or(|record| !record.is_ready()),
+                    record.is_none_or(|record| !record.is_connected()),
                     "{cluster} is connected, so it is not gone; if it has only just stopped, wait until it is Unreachable; to empty it, run `atoll drain {cluster}`"
                 );
                 tolerate(clusters.delete(cluster.as_str(), &DeleteParams::default()).await, Status::is_not_found)?;

@@ -3,10 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use atoll_api::{
-    Application, Approval, ApprovalSpec, Forecast, HUB_NAMESPACE, InstanceStatus, ObjectRef, PlanSpec, Subject,
-};
-use k8s_openapi::api::authentication::v1::SelfSubjectReview;
+use atoll_api::{Application, Approval, ApprovalSpec, Forecast, InstanceStatus, ObjectRef, PlanSpec, Subject};
 use kube::{Api, Client, Resource, ResourceExt, api::PostParams};
 use serde::Deserialize;
 use serde_json::json;
@@ -14,10 +11,11 @@ use serde_json::json;
 use super::{
     Answer, lookup,
     plan::show,
-    wait::{self, Waited, until_ready},
+    question,
+    wait::{Waited, until_ready},
 };
 use crate::{
-    connection::Connection,
+    connection::{Connection, whoami},
     kinds::Named,
     output::{self, Output, plain},
 };
@@ -48,11 +46,7 @@ impl Approve {
         let (kind, namespace, all) = match self.subject.instance_kind(&client).await? {
             Some(kind) => {
                 let instance = self.subject.instance(&client, &kind).await?;
-                let namespace = if kind.is_namespaced() || hub.names_namespace() {
-                    client.default_namespace()
-                } else {
-                    HUB_NAMESPACE
-                };
+                let namespace = if kind.is_namespaced() { client.default_namespace() } else { hub.home(&client) };
                 (
                     ObjectRef::of(&instance).qualified_kind(),
                     namespace,
@@ -117,9 +111,9 @@ impl Approve {
 
 /// All that has yet to happen to an Application, if every gate is passed.
 pub(super) async fn pending(client: &Client, namespace: &str, application: &str) -> anyhow::Result<Forecast> {
-    let question = PlanSpec { pending: Some(application.to_owned()), ..PlanSpec::default() };
+    let asked = PlanSpec { pending: Some(application.to_owned()), ..PlanSpec::default() };
     let mut forecast = Forecast::default();
-    forecast.extend(wait::foresee(client, namespace, question, PATIENCE).await?);
+    forecast.extend(question::foresee(client, namespace, asked, PATIENCE).await?);
     Ok(forecast)
 }
 
@@ -130,9 +124,7 @@ pub(super) async fn consent(
     subject: Subject,
     digest: &str,
 ) -> anyhow::Result<(String, Waited<Approval>)> {
-    let review = Api::all(client.clone()).create(&PostParams::default(), &SelfSubjectReview::default()).await?;
-    let approver = review.status.and_then(|status| status.user_info?.username);
-    let approver = approver.context("the API server did not say who you are")?;
+    let approver = whoami(client).await?.username.context("the API server did not say who you are")?;
     let prefix = format!("{}-", subject.name);
     let mut approval = Approval::new("", ApprovalSpec { subject, digest: digest.to_owned(), approver });
     (approval.metadata.name, approval.metadata.generate_name) = (None, Some(prefix));

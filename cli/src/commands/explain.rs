@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 use atoll_api::{ClusterName, Explain, Explanation, Plan, PlanSpec};
 use kube::Api;
 
-use super::{Answer, wait};
+use super::{Answer, question};
 use crate::{
     connection::{Connection, object_name},
     output::{self, Output, or_dash, plain},
@@ -64,7 +64,7 @@ pub(super) async fn ask(
     while whole.more {
         let after = whole.clusters.last().map(|last| last.name.clone());
         let explain = Some(Explain { application: application.to_owned(), cluster: cluster.cloned(), after });
-        let answer = wait::ask(plans, PlanSpec { explain, ..PlanSpec::default() }, Duration::from_secs(30)).await?;
+        let answer = question::ask(plans, PlanSpec { explain, ..PlanSpec::default() }, Duration::from_secs(30)).await?;
         let page = answer.explain.context("the hub gave no answer")?;
         whole = Explanation { clusters: [whole.clusters, page.clusters].concat(), ..page };
     }

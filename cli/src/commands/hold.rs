@@ -74,7 +74,7 @@ pub(super) struct Release {
     #[arg(value_parser = object_name, required_unless_present = "cluster", conflicts_with = "cluster")]
     name: Option<String>,
     /// End only this Hold
-    #[arg(long, value_name = "NAME", requires = "name", value_parser = object_name)]
+    #[arg(long, value_name = "NAME", requires = "name", conflicts_with = "cluster", value_parser = object_name)]
     hold: Option<String>,
     /// End the freeze of a whole cluster instead
     #[arg(long, value_name = "NAME")]

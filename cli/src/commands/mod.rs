@@ -16,6 +16,7 @@ mod join;
 mod lookup;
 mod pkg;
 mod plan;
+mod question;
 mod render;
 mod retry;
 mod sandbox;

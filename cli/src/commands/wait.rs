@@ -2,15 +2,9 @@
 
 use std::{fmt::Debug, time::Duration};
 
-use anyhow::Context;
-use atoll_api::{Conditions, Foreseen, Plan, PlanSpec, PlanStatus, READY, RECONCILING, STALLED};
-use atoll_proto::Shelf;
+use atoll_api::{Conditions, READY, RECONCILING, STALLED};
 use atoll_service::{Change, follow};
-use kube::{
-    Api, Client, Resource, ResourceExt,
-    api::{DeleteParams, PostParams},
-    runtime::watcher,
-};
+use kube::{Api, Resource, ResourceExt, runtime::watcher};
 use serde::de::DeserializeOwned;
 use tokio::{
     sync::watch,
@@ -41,7 +35,8 @@ where
     until_judged(api, written, conditions, within, STALL_LASTS, tell).await
 }
 
-async fn until_judged<K>(
+/// The same, where a stall counts once it has lasted `stall_lasts`.
+pub(super) async fn until_judged<K>(
     api: Api<K>,
     written: &K,
     conditions: impl Fn(&K) -> Option<&Conditions>,
@@ -95,40 +90,4 @@ where
         never = watching => never,
         waited = judging => waited,
     }
-}
-
-/// Puts a question to the hub, and gives its answer.
-pub(super) async fn ask(plans: &Api<Plan>, question: PlanSpec, within: Duration) -> anyhow::Result<PlanStatus> {
-    let mut plan = Plan::new("", question);
-    (plan.metadata.name, plan.metadata.generate_name) = (None, Some("question-".to_owned()));
-    let plan = plans.create(&PostParams::default(), &plan).await?;
-    // A Plan is answered once, so its stall is final.
-    let waited = until_judged(
-        plans.clone(),
-        &plan,
-        |plan| Some(&plan.status.as_ref()?.conditions),
-        within,
-        Duration::ZERO,
-        |_| {},
-    )
-    .await;
-    // If this fails, the hub deletes it in time.
-    plans.delete(&plan.name_any(), &DeleteParams::default()).await.ok();
-    match waited? {
-        Waited::Ready(plan) => Ok(plan.status.unwrap_or_default()),
-        Waited::Stalled(why) | Waited::TimedOut(why) => anyhow::bail!("{why}"),
-    }
-}
-
-/// The same, for a question whose answer is a preview.
-pub(super) async fn foresee(
-    client: &Client,
-    namespace: &str,
-    question: PlanSpec,
-    within: Duration,
-) -> anyhow::Result<Vec<Foreseen>> {
-    let answer = ask(&Api::namespaced(client.clone(), namespace), question, within).await?;
-    let packet = answer.preview.context("the hub gave no answer; upgrade it")?;
-    let shelf = Shelf::new(client.clone(), namespace, Shelf::UPLOADS);
-    Ok(shelf.open(&packet.digest, packet.bundle.as_deref()).await?.objects()?)
 }

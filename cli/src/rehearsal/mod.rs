@@ -3,7 +3,11 @@
 mod blueprints;
 mod functions;
 
-use std::{cell::RefCell, collections::BTreeMap, sync::Arc};
+use std::{
+    cell::RefCell,
+    collections::BTreeMap,
+    sync::{Arc, LazyLock},
+};
 
 use atoll_api::{
     Application, Cluster, FunctionSpec, HUB_NAMESPACE, InstanceStatus, ObjectRef, ResourceState, Tenant, mark,
@@ -20,14 +24,17 @@ use serde_json::{Value, json};
 pub(crate) use self::blueprints::Blueprints;
 use crate::offline;
 
-/// Those of Kubernetes and of Atoll. Any other kind counts as namespaced, unless its definition is among the files.
+/// Those of Kubernetes. Any other kind counts as namespaced, unless its definition is Atoll's or among the files.
 const CLUSTER_SCOPED: &str = "Namespace Node PersistentVolume ClusterRole.rbac.authorization.k8s.io \
     ClusterRoleBinding.rbac.authorization.k8s.io CustomResourceDefinition.apiextensions.k8s.io StorageClass.storage.k8s.io \
     CSIDriver.storage.k8s.io PriorityClass.scheduling.k8s.io IngressClass.networking.k8s.io RuntimeClass.node.k8s.io \
     APIService.apiregistration.k8s.io ValidatingWebhookConfiguration.admissionregistration.k8s.io \
     MutatingWebhookConfiguration.admissionregistration.k8s.io ValidatingAdmissionPolicy.admissionregistration.k8s.io \
-    ValidatingAdmissionPolicyBinding.admissionregistration.k8s.io Cluster.atoll.dev JoinToken.atoll.dev Stack.atoll.dev \
-    Tenant.atoll.dev Provider.atoll.dev ProviderConfig.atoll.dev Function.atoll.dev";
+    ValidatingAdmissionPolicyBinding.admissionregistration.k8s.io";
+static OWN_CLUSTER_SCOPED: LazyLock<Vec<String>> = LazyLock::new(|| {
+    let specs = atoll_api::definitions().into_iter().map(|definition| definition.spec);
+    specs.filter(|spec| spec.scope == "Cluster").map(|spec| format!("{}.{}", spec.names.kind, spec.group)).collect()
+});
 const UID: &str = "00000000-0000-0000-0000-000000000000";
 
 pub(crate) struct Rehearsal<'a> {
@@ -254,6 +261,7 @@ impl World for Rehearsal<'_> {
             (Some(blueprint), _) => blueprint.is_namespaced(),
             (_, Some(definition)) => definition["spec"]["scope"] != "Cluster",
             _ if is_theirs => name.contains(".m."),
+            _ if name.ends_with(".atoll.dev") => !OWN_CLUSTER_SCOPED.contains(&name),
             _ => !CLUSTER_SCOPED.split(' ').any(|known| known == name),
         })
     }

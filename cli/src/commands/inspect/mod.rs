@@ -12,7 +12,7 @@ use atoll_service::Key;
 use kube::{Api, Client};
 use serde::Serialize;
 
-use super::{Answer, wait};
+use super::{Answer, question};
 use crate::{
     connection::{Connection, object_name},
     output::{self, Output},
@@ -84,7 +84,7 @@ impl View {
         let inspect =
             Some(Inspect { application: app.name, cluster, logs, pod, recipient: key.to_public().to_string() });
         let plans = Api::namespaced(client.clone(), &app.namespace);
-        let answer = wait::ask(&plans, PlanSpec { inspect, ..PlanSpec::default() }, PATIENCE).await?;
+        let answer = question::ask(&plans, PlanSpec { inspect, ..PlanSpec::default() }, PATIENCE).await?;
         let sealed = answer.inspect.context("the hub gave no answer; upgrade it")?;
         let packed = age::decrypt(&key, &sealed.0).context("the hub's answer is damaged; try again")?;
         serde_json::from_slice(&zstd::decode_all(&packed[..])?)

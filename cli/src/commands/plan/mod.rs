@@ -17,9 +17,8 @@ use kube::{Api, Client, ResourceExt, api::ListParams, core::Status};
 use serde_json::{Value, json};
 
 use super::{
-    Answer,
+    Answer, question,
     settings::{ChartSettings, Settings},
-    wait,
 };
 use crate::{
     connection::{Connection, object_name},
@@ -115,7 +114,7 @@ impl PlanCommand {
         let (shelf, bundle) = (Shelf::new(client.clone(), namespace, Shelf::UPLOADS), Bundle::pack(objects)?);
         let packet = Packet { digest: bundle.digest().to_string(), bundle: shelf.enclose(&bundle).await? };
         let question = PlanSpec { preview: Some(packet), stacks, ..PlanSpec::default() };
-        wait::foresee(client, namespace, question, self.timeout).await
+        question::foresee(client, namespace, question, self.timeout).await
     }
 }
 

@@ -41,6 +41,8 @@ pub(super) struct Ui {
 /// All that pages are made from.
 struct Dashboard {
     client: Client,
+    /// Where the Approvals of what has no namespace go.
+    home: String,
     mirrors: Mirrors,
     offers: RwLock<Arc<Offers>>,
     pulse: RwLock<Pulse>,
@@ -66,6 +68,7 @@ impl Ui {
         let mirrors = Mirrors::new(client.clone(), hub.names_namespace());
         let (offers, ()) = tokio::try_join!(Offers::read(&client), mirrors.warm())?;
         let dashboard = Arc::new(Dashboard {
+            home: hub.home(&client).to_owned(),
             client,
             mirrors,
             offers: RwLock::new(Arc::new(offers)),

@@ -56,7 +56,7 @@ pub(in crate::commands::ui) async fn list(State(dashboard): With, Query(words): 
         }
         (parts::confinement(mirror.namespace.as_deref()))
         (words.form("Name, namespace or state", &[]))
-        @if is_empty { p.empty { "There are no applications yet. Make one with: atoll deploy NAME -f manifests/ --all" } }
+        @if is_empty { p.empty { "There are no applications yet. Make one with: atoll deploy NAME -f manifests/ --policy POLICY" } }
         @else if found.is_empty() { p.empty { "No application matches. Try fewer words, or show all." } }
         @else { (pager.show(&found, table)) }
     };

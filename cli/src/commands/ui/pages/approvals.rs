@@ -1,6 +1,6 @@
 //! What waits for an Approval, and the button that gives one.
 
-use atoll_api::{GateKind, HUB_NAMESPACE, Subject, Waiting};
+use atoll_api::{GateKind, Subject, Waiting};
 use atoll_service::{Key, describe};
 use axum::{Form, extract::State, http::StatusCode, response::Redirect};
 use maud::{Markup, html};
@@ -51,7 +51,7 @@ pub(in crate::commands::ui) async fn approve(
     Form(Consent { kind, namespace, name, digest }): Form<Consent>,
 ) -> Result<Redirect, Trouble> {
     let back = link::object(&kind, Some(&namespace), &name);
-    let namespace = if namespace.is_empty() { HUB_NAMESPACE.to_owned() } else { parts::namespace(&namespace)? };
+    let namespace = if namespace.is_empty() { dashboard.home.clone() } else { parts::namespace(&namespace)? };
     let subject = Subject { kind: if kind == link::APPLICATION { "Application".to_owned() } else { kind }, name };
     let (status, why, advice) = match approve::consent(&dashboard.client, &namespace, subject, &digest).await {
         Ok((_, Waited::Ready(_))) => return Ok(Redirect::to(&back)),

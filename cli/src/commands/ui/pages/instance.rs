@@ -48,8 +48,7 @@ pub(in crate::commands::ui) async fn show(
         ("Connection", parts::text(makeup.connection_secret.as_ref().map(|name| format!("Secret {name}")))),
         ("Made", html! { @if let Some(created) = &instance.created { (page::time(created.0)) } }),
     ];
-    let mut outputs = object.data["status"].as_object().cloned().unwrap_or_default();
-    outputs.retain(|key, _| !InstanceStatus::KEYS.contains(&key.as_str()));
+    let outputs = InstanceStatus::outputs(&object.data["status"]);
     let reads = dependencies(&dashboard, &kind, makeup).await?;
     let address = |object: &ObjectRef| address(&offers, object);
     let root = graph::Node::root(short, &name, tone, &word);
