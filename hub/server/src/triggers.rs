@@ -207,12 +207,18 @@ pub(crate) fn revision(hub: &Hub, edit: Edit<'_, Revision>) {
     hub.queues.applications.post(Routine, [numbered_after(edit.key)]);
 }
 
+/// Whether no cluster has told of its newest revision, which the hub before may have stored only in part.
+fn is_untaken(delivery: &Delivery) -> bool {
+    let told = delivery.status.iter().flat_map(|status| &status.clusters).filter_map(|progress| progress.revision);
+    told.max() < delivery.spec.revisions.iter().map(|content| content.number).max()
+}
+
 pub(crate) fn delivery(hub: &Hub, edit: Edit<'_, Delivery>) {
     if edit.old.map(|old| &old.spec) != edit.new.map(|new| &new.spec) {
         // It may come from a backup, so a pass has to compare it with what the clusters run. The hub's own are in one.
         let is_sudden = |new: &&Delivery| match edit.old {
             Some(old) => new.spec.sequence < old.spec.sequence,
-            None => hub.deliveries.loaded().is_ok() || restoration::time_left(hub).is_some(),
+            None => hub.deliveries.loaded().is_ok() || restoration::time_left(hub).is_some() || is_untaken(new),
         };
         if let Some(new) = edit.new.filter(is_sudden) {
             hub.fleet.withhold(AppKey::new(&edit.key.namespace, &new.spec.application));

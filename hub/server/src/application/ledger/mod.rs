@@ -193,9 +193,11 @@ impl Ledger {
         }
     }
 
-    /// Undoes a small edit whose Delivery has landed without the rest, unless a cluster has it.
+    /// Undoes a small edit whose Delivery has landed without the rest, unless a cluster may have it.
     fn take_back(&mut self, edit: i64, previous: i64) {
-        let is_held = self.highest_held() >= edit || self.progress.values().any(|said| said.revision == Some(edit));
+        let is_held = self.highest_held() >= edit
+            || self.progress.values().any(|said| said.revision == Some(edit))
+            || self.unheard.iter().any(|name| !self.progress.contains_key(name));
         let Some(course) = self.journal.rollout.as_mut().filter(|course| course.revision == edit && !is_held) else {
             return;
         };
