@@ -122,7 +122,7 @@ fn a_secret_reaches_only_chosen_clusters_is_renewed_outlasts_its_original_and_is
     assert_eq!(copies("key-dub"), [none.clone(), some("first-swordfish"), none.clone()]);
     assert_eq!(copies("key-fra"), [None, None, None]);
 
-    app.edit(json!({"sources": [{"manifests": []}]}));
+    app.edit(json!({"sources": []}));
     app.says(&["NoObjects"]);
     app.edit(json!({"sources": inline(&config_map("settings", "a"))}));
     app.is_ready_at(1);

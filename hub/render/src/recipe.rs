@@ -200,9 +200,9 @@ impl<'a> Renderer<'a> {
         let secrets = place(objects.len()) - place(objects.len() - variation.parcels.len());
         let objects: Vec<_> =
             objects.into_iter().zip(&kept).filter_map(|(object, is_kept)| is_kept.then_some(object)).collect();
-        let is_emptied = objects.is_empty() || (objects.len() == secrets && !all.is_empty());
         match objects.len() {
-            _ if is_emptied && !recipe.allow_empty => {
+            // Secrets do not make up for objects that are gone.
+            count if count == secrets && !recipe.allow_empty => {
                 Err(InputError::new("spec.overrides", format!("they leave no objects; {NO_OBJECTS}")))
             }
             ..=MAX_OBJECTS => Ok(Rendering { objects, secrets, conduct }),

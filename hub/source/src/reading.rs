@@ -133,9 +133,7 @@ pub async fn read(
         read.provenance.extend(provenance);
         read.marks.push(mark);
     }
-    // Secrets may be all that an application is for. They do not make up for sources that have come up empty.
-    let may_be_empty = spec.allow_empty || (spec.sources.is_empty() && !spec.secrets.is_empty());
-    let joining = tokio::task::spawn_blocking(move || read.join(manifests, may_be_empty).map(|()| read));
+    let joining = tokio::task::spawn_blocking(move || read.join(manifests).map(|()| read));
     joining.await.map_err(|error| SourceError::Unreadable(error.to_string()))?
 }
 
@@ -165,12 +163,12 @@ impl Read {
         Ok(())
     }
 
-    fn join(&mut self, manifests: Vec<Manifest>, may_be_empty: bool) -> Result<(), SourceError> {
+    fn join(&mut self, manifests: Vec<Manifest>) -> Result<(), SourceError> {
         let (recipe, invalid) = (&mut self.recipe, |error: InputError| SourceError::Invalid(error.to_string()));
         let values = atoll_render::assemble(manifests, &recipe.namespace).map_err(invalid)?.into_iter();
         let objects = values.map(|value| Object::new(Manifest { origin: String::new(), value }));
         recipe.objects = objects.collect::<Result<_, _>>().map_err(invalid)?;
-        if recipe.objects.is_empty() && recipe.releases.is_empty() && !may_be_empty {
+        if recipe.objects.is_empty() && recipe.releases.is_empty() && !recipe.allow_empty {
             let message = "the sources give no objects; to remove all that the application has, set spec.allowEmpty";
             return Err(SourceError::Empty(message.to_owned()));
         }
