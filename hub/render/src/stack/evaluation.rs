@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use atoll_api::{Conditions, Makeup, ObjectRef, ResourceState, ResourceStatus, Standing, Verdict, printable};
+use atoll_api::{Conditions, Makeup, ObjectRef, ResourceState, ResourceStatus, Standing, Verdict, Waiting, printable};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Map, Value};
@@ -125,7 +125,7 @@ impl Evaluation {
         self.is_whole() && self.ready != Some(false) && !self.resources.iter().any(is_busy)
     }
 
-    /// How the worst of its resources stands, and why, unless all are ready.
+    /// How the worst of its resources stands, and why, unless all are ready. A failure is worse than a wait for an Approval.
     pub fn trouble(&self) -> Option<(ResourceState, String)> {
         if let Some(failure) = &self.failure {
             return Some((ResourceState::Failed, failure.clone()));
@@ -134,7 +134,7 @@ impl Evaluation {
             .resources
             .iter()
             .filter(|resource| resource.state != ResourceState::Progressing || self.ready != Some(true))
-            .min_by_key(|resource| resource.state)
+            .min_by_key(|resource| (resource.state, Waiting::is_told_in(&resource.message)))
             .filter(|worst| worst.state < ResourceState::Ready)?;
         let about = worst.object.as_ref().map_or_else(|| worst.id.clone(), |object| format!("{} ({object})", worst.id));
         Some((worst.state, format!("{about}: {}", worst.message)))
@@ -176,5 +176,23 @@ impl Evaluation {
             resources,
             more,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_broken_part_is_told_before_one_that_waits_for_an_approval() {
+        let failed = |id: &str, message: &str| ResourceStatus {
+            id: id.to_owned(),
+            object: None,
+            state: ResourceState::Failed,
+            message: message.to_owned(),
+        };
+        let resources = vec![failed("safe", "a deletion waits for `atoll approve safe/a`"), failed("web", "broken")];
+        let evaluation = Evaluation { resources, ..Evaluation::default() };
+        assert_eq!(evaluation.trouble(), Some((ResourceState::Failed, "web: broken".to_owned())));
     }
 }
