@@ -96,6 +96,10 @@ fn an_instances_graph_marks_the_node_that_fails_and_a_new_api_appears_by_itself(
 
     hub.kubectl("delete pillars.pillar.test north --wait=false");
     let page = ui.shows(path, &["Waiting for approval", "data-confirm"]);
+    // What has no namespace is approved in the hub's, whichever is listed.
+    let moved = Dashboard::start(&fleet.path("hub.kubeconfig"), "-n default --hub-namespace absent");
+    let unplaced = page.replace(r#"name="namespace" value="default""#, r#"name="namespace" value="""#);
+    assert_says(&moved.submit(&unplaced, Some(&moved.url)), "namespaces &quot;absent&quot; not found");
     assert_eq!(ui.submit(&page, Some(&ui.url)), "303 ");
     ui.shows(path, &["404 ", "There is no Pillar default/north"]);
     assert!(hub.get("configmaps", "default/north-base").is_null());

@@ -137,7 +137,7 @@ fn alarms(dashboard: &Dashboard) -> Markup {
                 @if matches!(pulse, Pulse::NoHub) {
                     p.alarm.warn {
                         "No hub is running, so nothing here changes. Clusters keep running what they have. See "
-                        code { "kubectl get pods -n " (atoll_api::HUB_NAMESPACE) } "."
+                        code { "kubectl get pods -n " (dashboard.home) } "."
                     }
                 }
                 @for trouble in dashboard.mirrors.troubles() {

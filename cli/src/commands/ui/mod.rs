@@ -36,12 +36,15 @@ pub(super) struct Ui {
     /// The port on 127.0.0.1, or 0 for any that is free
     #[arg(long, default_value_t = 8642)]
     port: u16,
+    /// The namespace that the hub runs in
+    #[arg(long, value_name = "NAMESPACE", default_value = atoll_api::HUB_NAMESPACE)]
+    hub_namespace: String,
 }
 
 /// All that pages are made from.
 struct Dashboard {
     client: Client,
-    /// Where the Approvals of what has no namespace go.
+    /// The hub's namespace, which has its Lease, and the Approvals of what has no namespace.
     home: String,
     mirrors: Mirrors,
     offers: RwLock<Arc<Offers>>,
@@ -68,7 +71,7 @@ impl Ui {
         let mirrors = Mirrors::new(client.clone(), hub.names_namespace());
         let (offers, ()) = tokio::try_join!(Offers::read(&client), mirrors.warm())?;
         let dashboard = Arc::new(Dashboard {
-            home: hub.home(&client).to_owned(),
+            home: self.hub_namespace,
             client,
             mirrors,
             offers: RwLock::new(Arc::new(offers)),

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use atoll_api::{HUB_LEASE, HUB_NAMESPACE};
+use atoll_api::HUB_LEASE;
 use atoll_service::{describe, tolerate};
 use axum::http::Request;
 use k8s_openapi::{api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::MicroTime, jiff::Timestamp};
@@ -75,7 +75,7 @@ impl Dashboard {
 
     /// `renewal` is the Lease's last, and when it was first seen here: the hub's clock may differ from this one.
     async fn feel(&self, renewal: &mut (Option<MicroTime>, Instant)) -> anyhow::Result<Pulse> {
-        let lease = Api::<Lease>::namespaced(self.client.clone(), HUB_NAMESPACE).get_opt(HUB_LEASE).await;
+        let lease = Api::<Lease>::namespaced(self.client.clone(), &self.home).get_opt(HUB_LEASE).await;
         let Some(lease) = tolerate(lease, Status::is_forbidden)?.flatten() else { return Ok(Pulse::Steady) };
         let lease = lease.spec.unwrap_or_default();
         if lease.renew_time != renewal.0 {
