@@ -62,7 +62,7 @@ impl Abandon {
                 );
                 ensure!(
                     record.is_none_or(|record| !record.is_connected()),
-                    "{cluster} is connected, so it is not gone; if it has only just stopped, wait until it is Unreachable; to empty it, run `atoll drain {cluster}`"
+                    "{cluster} is connected, so it is not gone; if it has only just stopped, wait until it is Unreachable; to empty it, run `atoll drain {cluster}`; to cut its agent off, run `atoll revoke {cluster}`"
                 );
                 tolerate(clusters.delete(cluster.as_str(), &DeleteParams::default()).await, Status::is_not_found)?;
             }
