@@ -14,6 +14,7 @@ use crate::{
 };
 
 const CHANGES: usize = 15;
+const RESTARTS: usize = 5;
 
 pub(crate) fn many_applications(table: &mut Table) {
     let what = "1,000 applications, each on 100 of 1,000 clusters";
@@ -88,7 +89,7 @@ fn on_all(table: &mut Table, count: usize, what: &str) -> [f64; 3] {
     [change, restart, memory]
 }
 
-/// Gives the time of the restart, and the most memory that either hub has had.
+/// Gives the time of a restart, and the most memory that any hub has had.
 fn rest_and_restart(
     table: &mut Table,
     fleet: &Fleet,
@@ -104,24 +105,28 @@ fn rest_and_restart(
         None,
         format!("for each second, {effort}"),
     );
-    let (memory, mut effort) = (peak(fleet, "hub"), Effort::so_far(fleet));
-    effort.0[0] = 0.0;
-    let time = timed(|| {
-        fleet.sandbox("stop hub");
-        fleet.sandbox("start hub");
-        fleet.await_reconciled(agents.len());
-    });
-    table.add(
-        &format!("{what}: restart until reconciled"),
-        time.as_secs_f64(),
-        Unit::Seconds,
-        target,
-        effort.spent(fleet, 1.0),
-    );
-    // Longer than the grace, after which a hub would write of any cluster that it missed.
-    let writes = fleet.hub().writes_when_quiet(Duration::from_secs(45)).since(&before);
-    let sent = fleet.metric("hub", "atoll_gateway_sent_total");
+    let (mut memory, mut sent) = (peak(fleet, "hub"), 0.0);
+    let restart = |round| {
+        let mut effort = Effort::so_far(fleet);
+        effort.0[0] = 0.0;
+        let time = timed(|| {
+            fleet.sandbox("stop hub");
+            fleet.sandbox("start hub");
+            fleet.await_reconciled(agents.len());
+        });
+        let spent = effort.spent(fleet, 1.0);
+        // The last is longer than the grace, after which a hub would write of any cluster that it missed.
+        fleet.hub().writes_when_quiet(Duration::from_secs(if round == RESTARTS { 45 } else { 3 }));
+        (memory, sent) = (memory.max(peak(fleet, "hub")), sent + fleet.metric("hub", "atoll_gateway_sent_total"));
+        (time, spent)
+    };
+    let mut restarts: Vec<_> = (1..=RESTARTS).map(restart).collect();
+    restarts.sort_by_key(|(time, _)| *time);
+    let (time, spent) = &restarts[RESTARTS / 2];
+    let note = format!("median of {RESTARTS}; {spent}");
+    table.add(&format!("{what}: restart until reconciled"), time.as_secs_f64(), Unit::Seconds, target, note);
+    let writes = fleet.hub().writes_when_quiet(Duration::from_secs(1)).since(&before);
     table.add(&format!("{what}: objects written for it"), writes.total() as f64, Unit::Count, Some(0.0), writes);
     table.add(&format!("{what}: orders and bundles sent for it"), sent, Unit::Count, Some(0.0), "");
-    (time.as_secs_f64(), memory.max(peak(fleet, "hub")))
+    (time.as_secs_f64(), memory)
 }

@@ -51,7 +51,7 @@ pub(crate) fn watch(hub: &Arc<Hub>, tasks: &mut JoinSet<anyhow::Result<()>>) {
 
 fn everything(hub: &Hub) {
     hub.open_when_loaded();
-    hub.queues.applications.post(Routine, hub.applications.keys());
+    hub.queues.applications.catch_up(hub.applications.keys());
     hub.queues.renderings.post(Routine, hub.applications.keys());
     hub.queues.policies.post(Routine, hub.policies.keys());
     hub.queues.clusters.post(Routine, hub.clusters.keys());

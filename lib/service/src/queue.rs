@@ -57,6 +57,8 @@ struct State {
     tickets: u64,
     turns: u64,
     routine: Throttle,
+    /// How many of the next routine passes are not charged.
+    allowance: usize,
 }
 
 impl Queue {
@@ -77,6 +79,12 @@ impl Queue {
         }
     }
 
+    /// Posts routine passes that do not rest. There is one for each object, so resting would make for none fewer.
+    pub fn catch_up(&self, keys: impl IntoIterator<Item = Key>) {
+        self.post(Lane::Routine, keys);
+        self.edit(|state| state.allowance = state.waiting.len());
+    }
+
     /// Waits for an object's turn. It gets no other until [`Self::done`]. There is one caller at a time.
     pub(crate) async fn next(&self) -> (Lane, Key) {
         loop {
@@ -89,11 +97,11 @@ impl Queue {
 
     /// Runs a pass, and charges a routine one twice the time for which it kept a thread busy.
     pub async fn meter<T>(&self, lane: Lane, pass: impl Future<Output = T>) -> T {
-        let mut pass = pin!(pass);
+        let (mut pass, is_charged) = (pin!(pass), self.state.lock().begin(lane));
         let metered = poll_fn(|context| {
             let begun = Instant::now();
             let progress = pass.as_mut().poll(context);
-            if lane == Lane::Routine {
+            if is_charged {
                 self.state.lock().routine.charge(begun.elapsed() * 2, begun);
             }
             progress
@@ -126,6 +134,7 @@ impl State {
             tickets: 0,
             turns: 0,
             routine: Throttle::new(BURST),
+            allowance: 0,
         }
     }
 
@@ -167,6 +176,16 @@ impl State {
         }
         self.running.insert(key.clone());
         Ok((lane, key))
+    }
+
+    /// Says whether the pass is to be charged.
+    fn begin(&mut self, lane: Lane) -> bool {
+        if lane == Lane::Urgent {
+            return false;
+        }
+        let is_free = self.allowance > 0;
+        self.allowance -= usize::from(is_free);
+        !is_free
     }
 
     fn done(&mut self, key: Key, again: Option<Instant>) {
@@ -228,6 +247,14 @@ mod tests {
         assert_eq!(turns(&mut state, now), "a b c d e");
         assert_eq!(state.next(now), Err(SECOND));
         assert_eq!(turns(&mut state, now + SECOND), "x");
+    }
+
+    #[test]
+    fn catching_up_is_free_for_one_routine_pass_of_each_object() {
+        let queue = Queue::new("Test");
+        queue.catch_up(["x", "y"].map(Key::global));
+        let lanes = [Lane::Routine, Lane::Urgent, Lane::Routine, Lane::Routine, Lane::Urgent];
+        assert_eq!(lanes.map(|lane| queue.state.lock().begin(lane)), [false, false, false, true, false]);
     }
 
     #[test]
