@@ -6,7 +6,7 @@ use oci_client::client::ImageLayer;
 use serde_json::{Value, json};
 
 use crate::harness::{
-    App, Fleet, Folder, Forge, PASSWORD, assert_says, condition, manifests::*, repository, until_equal,
+    App, Fleet, Folder, Forge, PASSWORD, assert_says, condition, free_port, manifests::*, repository, until_equal,
 };
 
 /// A chart whose ConfigMap `settings` has its version.
@@ -201,7 +201,7 @@ fn a_source_that_breaks_keeps_the_last_good_revision_and_says_why_in_the_tools_w
     let at = |path: &str| json!({"git": {"url": url, "path": path}});
     declare(at("good"));
     app.is_ready_at(1);
-    let (fra, closed) = (fleet.on("fra"), TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap());
+    let (fra, closed) = (fleet.on("fra"), format!("127.0.0.1:{}", free_port()));
     let before = fra.census("brittle");
     let cases = [
         (at("goood"), "InvalidSource", "there is no \"goood\"; there is chart, empty, good"),

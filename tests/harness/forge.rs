@@ -2,7 +2,6 @@
 
 use std::{
     fs,
-    net::TcpListener,
     os::unix::process::CommandExt,
     process::{Child, Command, Stdio},
     sync::LazyLock,
@@ -18,7 +17,7 @@ use oci_client::{
 use serde_json::{Value, json};
 use ureq::tls::{self, RootCerts, TlsConfig};
 
-use super::{Folder, RUNTIME, run, tool, until};
+use super::{Folder, RUNTIME, free_port, run, tool, until};
 
 const GITEA: Package = Package {
     file: "gitea-1.25.5-h6950dcc_0.conda",
@@ -58,8 +57,7 @@ impl Forge {
         for key in ["host", "user"] {
             run(Command::new("ssh-keygen").args(["-q", "-t", "ed25519", "-N", "", "-f", &home.path(key)]), "").ok();
         }
-        let [port, ssh_port] =
-            [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap()).map(|free| free.local_addr().unwrap().port());
+        let (port, ssh_port) = (free_port(), free_port());
         let (root, is_locked) = (home.path(""), scheme == "https");
         home.write(
             "app.ini",

@@ -2,7 +2,13 @@
 
 use std::{
     io::Write,
+    net::TcpListener,
+    ops::Range,
     process::{Command, Stdio},
+    sync::{
+        LazyLock,
+        atomic::{AtomicUsize, Ordering},
+    },
     thread,
 };
 
@@ -75,8 +81,13 @@ impl Drop for Server {
     }
 }
 
+/// One that stays free until a program listens on it: no other test gets it, and it is below the ports of sandboxes, and
+/// those that the kernel gives to connections.
 pub(crate) fn free_port() -> u16 {
-    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    const PORTS: Range<u16> = 7000..10_000;
+    static TURN: LazyLock<AtomicUsize> = LazyLock::new(|| rand::random_range(0..PORTS.len()).into());
+    let next = |_| PORTS.start + u16::try_from(TURN.fetch_add(1, Ordering::Relaxed) % PORTS.len()).unwrap();
+    PORTS.map(next).find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).expect("no port is free")
 }
 
 pub(super) fn signal_to(process: u32, signal: &str) {
