@@ -1,6 +1,7 @@
 //! Sandboxes for tests.
 
 use std::{
+    error::Error,
     fs,
     os::unix::process::CommandExt,
     path::PathBuf,
@@ -144,13 +145,17 @@ impl Fleet {
         app
     }
 
-    /// A page of the hub's, a cluster's agent's or a Provider's host's, with its HTTP status.
+    /// A page of the hub's, a cluster's agent's or a Provider's host's, with its HTTP status. It waits for an answer,
+    /// since a host may be between one process and the next, which has another port.
     pub(crate) fn probe(&self, name: &str, page: &str) -> (u16, String) {
         let agent = ureq::Agent::config_builder().proxy(None).http_status_as_error(false).build().new_agent();
         let logged = || Some(self.log(name).rsplit_once("probes=")?.1.split_whitespace().next()?.to_owned());
-        let address = self.sandbox.probe_address(name).ok().or_else(logged).unwrap();
-        let mut answer = agent.get(format!("http://{address}/{page}")).call().unwrap();
-        (answer.status().as_u16(), answer.body_mut().read_to_string().unwrap())
+        let ask = || -> Result<(u16, String), Box<dyn Error>> {
+            let address = self.sandbox.probe_address(name).ok().or_else(logged).ok_or("it has not logged its port")?;
+            let mut answer = agent.get(format!("http://{address}/{page}")).call()?;
+            Ok((answer.status().as_u16(), answer.body_mut().read_to_string()?))
+        };
+        until(ask, Result::is_ok).unwrap()
     }
 
     /// The sum of the series whose lines begin so.

@@ -206,8 +206,15 @@ impl Cloud<'_> {
     #[track_caller]
     pub(crate) fn passes(&self, count: u32) {
         let made = || self.metric("reconciles_total{kind=\"Resource\"");
-        let before = made();
-        until(made, |now| *now >= before + f64::from(count));
+        let (mut last, mut more) = (made(), 0.0_f64);
+        let made_more = || {
+            let now = made();
+            // A host that replaces another counts from zero.
+            more += (now - last).max(0.0);
+            last = now;
+            more
+        };
+        until(made_more, |more| *more >= f64::from(count));
     }
 
     /// Stops its host, or starts it again.
