@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::harness::{
-    Fleet, Folder, assert_says, condition, manifests::*, repository, run, stacks::*, until, until_equal,
+    Fleet, Folder, assert_says, condition, crossplane::*, manifests::*, repository, run, stacks::*, until, until_equal,
 };
 
 const DATABASES: &str = "databases.db.example.com";
@@ -206,5 +206,35 @@ fn an_instance_is_pruned_only_once_no_cluster_has_its_details_and_a_chart_may_in
     fleet.sandbox("start dub/agent");
     hub.gone("taps.tap.test", "default/tapped-t");
     assert_eq!(app.value(&dub, "settings"), "tapped-t-dub");
+    app.delete();
+}
+
+#[test]
+fn a_need_keeps_its_instance_at_whichever_version_it_is_written() {
+    let fleet = Fleet::shared();
+    let hub = fleet.hub();
+    let definition = edited(&xrd("Urn", "{}", json!({})), |definition| {
+        let versions = definition["spec"]["versions"].as_array_mut().unwrap();
+        versions.push(versions[0].clone());
+        (versions[1]["referenceable"], versions[1]["name"]) = (false.into(), "v2".into());
+    });
+    hub.offer(&(definition + &composition("urn", "Urn", json!({"resources": [composed_map("ash", json!({}), "[]")]}))));
+    let app = fleet.app("urned", &["fra"]);
+    app.deploy(&config_map("settings", "a"));
+    let need_at = |version: &str| {
+        let urn = json!({"apiVersion": version, "kind": "Urn", "metadata": {"annotations": {"atoll.dev/prune": "true"}}, "spec": {}});
+        app.edit(json!({"needs": [{"name": "u", "onMove": "Create", "create": urn}]}));
+        let delivery = || hub.get("deliveries", "default/urned-0");
+        until_equal(|| delivery()["spec"]["clusters"][0]["needs"][0]["instance"]["apiVersion"].clone(), version);
+        assert_eq!(delivery()["spec"]["journal"]["released"], Value::Null);
+        app.says(&["True Healthy"]);
+        assert_eq!(app.object()["status"]["kept"], Value::Null);
+        hub.found("urns.urn.test", "default/urned-u")["metadata"]["uid"].clone()
+    };
+    assert_eq!(need_at("urn.test/v1"), need_at("urn.test/v2"));
+    assert_eq!(fleet.atoll("trace urned").ok().matches("u: Urn/urned-u").count(), 1);
+
+    app.edit(json!({"needs": null}));
+    hub.gone("urns.urn.test", "default/urned-u");
     app.delete();
 }

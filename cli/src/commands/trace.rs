@@ -1,6 +1,6 @@
 //! `atoll trace`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Context;
 use atoll_api::{APPLICATION_LABEL, Application, Conditions, InstanceStatus, ObjectRef};
@@ -132,7 +132,9 @@ impl Tracer<'_> {
         let (app, client) = (Application::deserialize(app)?, self.hub.within(&object.namespace).client().await?);
         let deliveries = lookup::deliveries(&client, &object.name).await?;
         let bindings = deliveries.iter().flat_map(|slice| &slice.spec.clusters).flat_map(|decision| &decision.needs);
-        let mut needs: BTreeSet<_> = bindings.map(|binding| (binding.need.clone(), binding.instance.clone())).collect();
+        let entry = |need: &str, instance: ObjectRef| ((need.to_owned(), instance.identity()), instance);
+        let mut needs: BTreeMap<_, _> =
+            bindings.map(|binding| entry(&binding.need, binding.instance.clone())).collect();
         // Those that serve no cluster yet.
         for need in &app.spec.needs {
             let Some(kind) = self.kinds.of(&ObjectRef::of(&json!(need.create))) else { continue };
@@ -145,10 +147,10 @@ impl Tracer<'_> {
                     .is_some_and(|claim| claim.split('/').nth(1) == Some(&need.name))
             };
             let own = tolerate(own, Status::is_forbidden)?.into_iter().flatten().map(|made| json!(made)).filter(is_its);
-            needs.extend(own.map(|made| (need.name.clone(), ObjectRef::of(&made))));
+            needs.extend(own.map(|made| entry(&need.name, ObjectRef::of(&made))));
         }
         let mut children = Vec::new();
-        for (need, instance) in needs {
+        for ((need, _), instance) in needs {
             let mut child = Node { id: Some(need), ..Node::default() };
             self.open(&mut child, &instance).await?;
             children.push(child);

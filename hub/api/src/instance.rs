@@ -100,6 +100,11 @@ impl ObjectRef {
         format!("{}/{}/{}", self.qualified_kind(), self.namespace, self.name)
     }
 
+    /// Whether the two have one [identity](Self::identity). `==` also compares their versions.
+    pub fn is(&self, other: &Self) -> bool {
+        self.name == other.name && (self == other || self.identity() == other.identity())
+    }
+
     /// The Secret in which an instance publishes its connection details.
     pub fn connection_secret(&self) -> String {
         format!("{}-{}-connection", self.name, self.kind.to_lowercase())

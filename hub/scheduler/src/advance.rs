@@ -89,7 +89,7 @@ pub fn advance(
         replaced.extend(from.into_iter().filter(|_| !is_stuck));
         if is_migration && !is_stuck {
             journal.granted.retain(|instance| {
-                wants.values().flat_map(|wants| &wants[..]).any(|want| want.instance.as_ref() == Some(instance))
+                wants.values().flat_map(|wants| &wants[..]).flat_map(|want| &want.instance).any(|own| own.is(instance))
             });
             journal.granted.extend(instances);
         }
@@ -141,7 +141,7 @@ pub fn advance(
     }
     journal.granted.retain(|instance| {
         let mut bindings = decisions.values().filter(|decision| !decision.leaving).flat_map(|decision| &decision.needs);
-        decisions.values().any(|decision| decision.replaced) && !bindings.any(|binding| binding.instance == *instance)
+        decisions.values().any(|decision| decision.replaced) && !bindings.any(|binding| binding.instance.is(instance))
     });
     journal.holds.clone_from(&bounds.holds);
     Ok(Advance {

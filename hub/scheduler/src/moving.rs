@@ -45,8 +45,8 @@ impl Anchors<'_> {
         };
         // One standby has none of what was written to another.
         let mut left = from.iter().flat_map(|name| &request.standing[name].needs);
-        let is_prepared =
-            instances.is_subset(self.standbys) && !left.any(|binding| self.standbys.contains(&binding.instance));
+        let is_standby = |instance: &ObjectRef| self.standbys.iter().any(|standby| standby.is(instance));
+        let is_prepared = instances.is_subset(self.standbys) && !left.any(|binding| is_standby(&binding.instance));
         let gate = match (is_prepared, volumes) {
             (true, volumes) => volumes.map(|(from, to)| Gate::Move { from, to }),
             (false, volumes) => Some(Gate::Migration { from: from.clone(), to, needs, has_volumes: volumes.is_some() }),

@@ -50,6 +50,10 @@ fn bound<'a>(decision: &'a Decision, need: &str) -> Option<&'a Binding> {
     decision.needs.iter().find(|binding| binding.need == need)
 }
 
+fn is_successor(binding: &Binding, instance: &ObjectRef) -> bool {
+    binding.successor.as_ref().is_some_and(|successor| successor.is(instance))
+}
+
 /// Whether a cluster has a need that is not bound, and cannot be yet.
 pub(crate) fn is_lacking(request: &Request<'_>, wants: &Wants, name: &ClusterName) -> bool {
     let is_bound =
@@ -73,16 +77,14 @@ pub(crate) fn migration(
         request.standing.values().filter(|decision| decision.removal.is_none()).filter(is_left).collect();
     let mut instances = BTreeMap::<_, BTreeSet<_>>::new();
     for binding in left.iter().flat_map(|decision| &decision.needs) {
-        instances.entry(&binding.need).or_default().insert(&binding.instance);
+        instances.entry(&binding.need).or_default().insert(binding.instance.identity());
     }
     let (mut to, mut needs, mut others) = (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
     for (name, wants) in wants.iter().filter(|(name, _)| !left.is_empty() && is_newcomer(request, name)) {
         for want in wants.iter().filter(|want| want.is_guarded) {
-            if instances
-                .get(&want.need)
-                .zip(want.instance.as_ref())
-                .is_some_and(|(before, next)| !before.contains(next) && !granted.contains(next))
-            {
+            if instances.get(&want.need).zip(want.instance.as_ref()).is_some_and(|(before, next)| {
+                !before.contains(&next.identity()) && !granted.iter().any(|own| own.is(next))
+            }) {
                 others.extend(want.instance.clone());
                 to.insert(name.clone());
                 needs.insert(want.need.clone());
@@ -115,9 +117,7 @@ pub(crate) fn serve(
         for (want, next) in
             wants.iter().filter(|want| want.is_guarded).filter_map(|want| Some((want, want.instance.as_ref()?)))
         {
-            if bound(decision, &want.need)
-                .is_some_and(|old| old.instance != *next && old.successor.as_ref() != Some(next))
-            {
+            if bound(decision, &want.need).is_some_and(|old| !old.instance.is(next) && !is_successor(old, next)) {
                 clusters.insert(&decision.name);
                 instances.insert(next);
             }
@@ -136,8 +136,10 @@ pub(crate) fn serve(
             wants.iter().filter(|_| is_open(name)).filter_map(|want| Some((want, want.instance.as_ref()?)))
         {
             match bindings.iter_mut().find(|binding| binding.need == want.need) {
-                Some(old) if old.instance == *next => old.successor = None,
-                Some(old) if want.is_guarded && !is_approved && old.successor.as_ref() != Some(next) => continue,
+                Some(old) if old.instance == *next || (old.instance.is(next) && !want.is_ready) => old.successor = None,
+                Some(old) if want.is_guarded && !is_approved && !old.instance.is(next) && !is_successor(old, next) => {
+                    continue;
+                }
                 Some(old) if want.is_ready => (old.instance, old.successor) = (next.clone(), None),
                 Some(old) => old.successor = Some(next.clone()),
                 None if want.is_ready => {

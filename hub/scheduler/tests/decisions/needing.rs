@@ -137,3 +137,23 @@ fn a_standby_excuses_neither_volumes_nor_a_move_to_another_standby() {
     assert_eq!(fleet.run(9).gates[0].to_string(), "its move from a to c, where its volumes will be empty");
     assert_eq!((served(fleet.approve().run(4)).as_str(), fleet.gates.len()), ("c=y", 0));
 }
+
+#[test]
+fn an_instance_is_the_same_at_another_version_of_its_kind() {
+    let version =
+        |fleet: &Simulation| fleet.world.standing.values().next().unwrap().needs[0].instance.api_version.clone();
+    let mut fleet = needing("match: {names: [a]}", true);
+    (fleet.version, fleet.ready) = ("v2", String::new());
+    assert_eq!((fleet.run(2).gates.len(), version(&fleet).as_str()), (0, "db/v1"));
+    fleet.ready = "x".to_owned();
+    assert_eq!((fleet.run(1).gates.len(), version(&fleet).as_str()), (0, "db/v2"));
+    fleet.version = "v3";
+    fleet.world.set_policy("match: {names: [b]}");
+    assert_eq!((served(fleet.run(4)).as_str(), fleet.world.standing.len()), ("b=x", 1));
+
+    let mut fleet = with_standbys();
+    fleet.world.cut("a");
+    fleet.run(5).world.join("c:region=y:taint=NoExecute");
+    fleet.version = "v2";
+    assert_eq!(fleet.run(9).gates[0].to_string(), "its move from c to d, where it has another db");
+}

@@ -38,6 +38,8 @@ pub(crate) struct Simulation {
     pub(crate) due: String,
     /// The regions whose database is a standby.
     pub(crate) standbys: String,
+    /// The version of their kind that the need is written at.
+    pub(crate) version: &'static str,
     /// Whether the next tick's gates are approved.
     pub(crate) consents: bool,
     /// Those of the last tick.
@@ -61,6 +63,7 @@ impl Simulation {
             ready: String::new(),
             due: String::new(),
             standbys: String::new(),
+            version: "v1",
             consents: false,
             gates: Vec::new(),
             status: None,
@@ -151,7 +154,7 @@ impl Simulation {
                 anchors: Anchors {
                     has_volumes: self.is_anchored,
                     wants: &self.wants(&placement),
-                    standbys: &self.standbys.chars().map(|region| database(region.into())).collect(),
+                    standbys: &self.standbys.chars().map(|region| self.database(region.into())).collect(),
                 },
                 stranded: &BTreeMap::new(),
                 drain: Default::default(),
@@ -172,7 +175,7 @@ impl Simulation {
     fn wants(&self, placement: &Placement) -> Wants {
         let of = |site: &crate::world::Site| {
             let name = site.cluster.spec.region.clone()?;
-            let (is_ready, instance) = (self.ready.contains(&name), Some(database(name)));
+            let (is_ready, instance) = (self.ready.contains(&name), Some(self.database(name)));
             Some((site.name.clone(), [Want { need: "db".into(), instance, is_ready, is_guarded: self.need? }].into()))
         };
         self.world.sites.iter().filter(|site| placement.targets.contains_key(&site.name)).filter_map(of).collect()
@@ -198,8 +201,13 @@ impl Simulation {
             ..Sighting::default()
         }
     }
-}
 
-fn database(region: String) -> ObjectRef {
-    ObjectRef { kind: "Database".into(), name: region, ..ObjectRef::default() }
+    fn database(&self, region: String) -> ObjectRef {
+        ObjectRef {
+            api_version: format!("db/{}", self.version),
+            kind: "Database".into(),
+            name: region,
+            ..ObjectRef::default()
+        }
+    }
 }

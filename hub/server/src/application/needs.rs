@@ -103,7 +103,8 @@ impl Survey {
                 let is_standby = |want: &Want| want.instance.as_ref().is_some_and(|own| survey.standbys.contains(own));
                 if wants.iter().any(is_standby) {
                     for want in wants.iter_mut().filter(|want| !want.is_ready) {
-                        want.is_ready = bindings().any(|binding| Some(&binding.instance) == want.instance.as_ref());
+                        want.is_ready =
+                            bindings().any(|binding| want.instance.iter().any(|own| own.is(&binding.instance)));
                     }
                 }
                 wants.into()
@@ -115,12 +116,15 @@ impl Survey {
 
     /// Where it would end, whatever has to wait.
     pub(super) fn changes(&self, hub: &Hub, app: &Application, ledger: &Ledger) -> Vec<NeedChange> {
-        let mut dropped = bound(ledger);
-        self.entries.keys().filter_map(|(_, instance)| instance.as_ref()).for_each(|wanted| _ = dropped.remove(wanted));
-        let going =
-            prunable(hub, app).into_iter().flatten().filter(|instance| dropped.contains(&ObjectRef::of(instance)));
+        let dropped = &identities(&bound(ledger)) - &self.wanted();
+        let is_dropped = |instance: &Arc<Value>| dropped.contains(&ObjectRef::of(instance).identity());
+        let going = prunable(hub, app).into_iter().flatten().filter(is_dropped);
         let manifests = self.entries.values().filter_map(|entry| entry.manifest.clone());
         manifests.map(NeedChange::Provide).chain(going.map(NeedChange::Discard)).collect()
+    }
+
+    fn wanted(&self) -> BTreeSet<String> {
+        identities(self.entries.keys().flat_map(|(_, instance)| instance))
     }
 
     /// The worst that is wrong with a need, if anything is. Standbys come last.
@@ -233,6 +237,11 @@ pub(super) fn bound(ledger: &Ledger) -> BTreeSet<ObjectRef> {
     all.into_iter().cloned().collect()
 }
 
+/// A need, a binding and the hub's view may each have one instance at another version of its kind.
+fn identities<'a>(instances: impl IntoIterator<Item = &'a ObjectRef>) -> BTreeSet<String> {
+    instances.into_iter().map(ObjectRef::identity).collect()
+}
+
 fn is_prunable(instance: &Value) -> bool {
     instance["metadata"]["annotations"][mark::PRUNE] == "true"
 }
@@ -256,11 +265,12 @@ fn may_prune(app: &Application, instance: &Value) -> bool {
 pub(super) fn release(hub: &Hub, app: &Application, ledger: &mut Ledger, mut before: BTreeSet<ObjectRef>) {
     before.extend(ledger.journal.released.drain(..));
     if !before.is_empty() {
-        let (bound, prunable) = (bound(ledger), prunable(hub, app));
+        let (bound, prunable) = (identities(&bound(ledger)), prunable(hub, app));
         let may_go = |named: &ObjectRef| {
-            prunable.as_ref().is_none_or(|all| all.iter().any(|instance| ObjectRef::of(instance) == *named))
+            !bound.contains(&named.identity())
+                && prunable.as_ref().is_none_or(|all| all.iter().any(|instance| ObjectRef::of(instance).is(named)))
         };
-        ledger.journal.released = before.into_iter().filter(|named| !bound.contains(named) && may_go(named)).collect();
+        ledger.journal.released = before.into_iter().filter(may_go).collect();
     }
 }
 
@@ -294,13 +304,12 @@ pub(super) async fn carry_out(
     account.holds_back = survey
         .worst()
         .is_some_and(|(_, worst)| !worst.is_spare && (worst.state == Failed || !survey.lacking.is_empty()));
-    let mut used = bound(ledger);
-    used.extend(survey.entries.into_keys().filter_map(|(_, instance)| instance));
+    let (used, released) = (&identities(&bound(ledger)) | &survey.wanted(), identities(&ledger.journal.released));
     for instance in hub.stacks.made_for(&ledger.key).unwrap_or_default() {
         match ObjectRef::of(&instance) {
-            named if used.contains(&named) || !instance["metadata"]["deletionTimestamp"].is_null() => {}
+            named if used.contains(&named.identity()) || !instance["metadata"]["deletionTimestamp"].is_null() => {}
             // It may have been released while the instances could not be read.
-            named if ledger.journal.released.contains(&named) && may_prune(app, &instance) => {
+            named if released.contains(&named.identity()) && may_prune(app, &instance) => {
                 match is_out_of_use(hub, ledger, &named) {
                     true => hub.stacks.discard(&named).await?,
                     false => account.again = Some(LOOK_AGAIN_AFTER),

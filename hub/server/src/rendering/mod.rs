@@ -43,8 +43,8 @@ struct Memory {
     is_blind: bool,
     /// The last pass got an outcome for every cluster.
     is_whole: bool,
-    /// The instances that served its clusters as that pass began.
-    bound: BTreeSet<ObjectRef>,
+    /// The identities of the instances that served its clusters as that pass began.
+    bound: BTreeSet<String>,
     results: Results,
     /// Some cluster waits for its turn, so news of any may let it go.
     has_waiters: bool,
@@ -90,15 +90,18 @@ impl Renderings {
 
     /// Whether every cluster has been given what it has without an instance.
     pub(crate) fn has_done_without(&self, app: &Key, instance: &ObjectRef) -> bool {
-        self.applications.lock().get(app).is_some_and(|memory| memory.is_whole && !memory.bound.contains(instance))
+        self.applications
+            .lock()
+            .get(app)
+            .is_some_and(|memory| memory.is_whole && !memory.bound.contains(&instance.identity()))
     }
 
     /// Whether an instance serves any of its clusters; or with `None`, whether any does.
     pub(crate) fn draws_on(&self, app: &Key, instance: Option<&ObjectRef>) -> bool {
         let applications = self.applications.lock();
-        applications
-            .get(app)
-            .is_some_and(|memory| instance.map_or(!memory.bound.is_empty(), |one| memory.bound.contains(one)))
+        applications.get(app).is_some_and(|memory| {
+            instance.map_or(!memory.bound.is_empty(), |one| memory.bound.contains(&one.identity()))
+        })
     }
 
     pub(crate) fn charts_in_use(&self) -> Vec<ChartKey> {

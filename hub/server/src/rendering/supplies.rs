@@ -16,10 +16,11 @@ pub(super) fn bindings(hub: &Hub, app: &Key, cluster: &ClusterName) -> Vec<Bindi
     hub.deliveries.numbered::<u32>(app).values().flatten().find_map(|slice| of_cluster(slice)).unwrap_or_default()
 }
 
-pub(super) fn instances(hub: &Hub, app: &Key) -> BTreeSet<ObjectRef> {
+/// By their identities.
+pub(super) fn instances(hub: &Hub, app: &Key) -> BTreeSet<String> {
     let slices: Vec<_> = hub.deliveries.numbered::<u32>(app).into_values().flatten().collect();
     let bindings = slices.iter().flat_map(|slice| &slice.spec.clusters).flat_map(|decision| &decision.needs);
-    BTreeSet::from_iter(bindings.map(|binding| &binding.instance)).into_iter().cloned().collect()
+    BTreeSet::from_iter(bindings.map(|binding| &binding.instance)).into_iter().map(ObjectRef::identity).collect()
 }
 
 /// `None` while too little is known of an instance.
