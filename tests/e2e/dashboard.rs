@@ -127,6 +127,8 @@ fn an_empty_hub_says_what_to_do_a_crowd_is_paged_and_pages_outlast_the_hub_and_i
 
     fleet.sandbox("stop hub");
     ui.shows("/", &["No hub is running"]);
+    fleet.hub().kubectl("-n atoll-system delete lease atoll-hub");
+    dashboard(&fleet).shows("/", &["No hub is running"]);
     fleet.kill("hub-apiserver");
     ui.shows("/", &["API server was lost", "101<small> of 101"]);
     fleet.sandbox("start hub");

@@ -19,7 +19,7 @@ const OFFERS_HOLD: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Default)]
 pub(super) enum Pulse {
-    /// Or the hub's Lease is not to be seen: the user may not read it, or the hub has another namespace.
+    /// Or the user may not read the hub's Lease.
     #[default]
     Steady,
     NoHub,
@@ -76,8 +76,8 @@ impl Dashboard {
     /// `renewal` is the Lease's last, and when it was first seen here: the hub's clock may differ from this one.
     async fn feel(&self, renewal: &mut (Option<MicroTime>, Instant)) -> anyhow::Result<Pulse> {
         let lease = Api::<Lease>::namespaced(self.client.clone(), &self.home).get_opt(HUB_LEASE).await;
-        let Some(lease) = tolerate(lease, Status::is_forbidden)?.flatten() else { return Ok(Pulse::Steady) };
-        let lease = lease.spec.unwrap_or_default();
+        let Some(lease) = tolerate(lease, Status::is_forbidden)? else { return Ok(Pulse::Steady) };
+        let lease = lease.and_then(|lease| lease.spec).unwrap_or_default();
         if lease.renew_time != renewal.0 {
             *renewal = (lease.renew_time, Instant::now());
         }
