@@ -69,7 +69,10 @@ fn an_agent_that_is_away_while_the_ca_is_replaced_twice_gets_back_in_until_the_o
     let (certificate, key) = Authority::generate(Duration::from_hours(1)).unwrap();
     put(&certificate, "not a key");
     until_equal(|| fleet.metric("hub", "atoll_hub_ca_trouble"), 1.0);
-    assert_says(&fleet.log("hub"), "cannot update the CAs: the Secret atoll-system/atoll-ca is unusable");
+    until(
+        || fleet.log("hub"),
+        |log| log.contains("cannot update the CAs: the Secret atoll-system/atoll-ca is unusable"),
+    );
     put(&certificate, &key);
     let own = Authority::load(&certificate, &key).unwrap().certificate().to_vec();
     until_equal(|| (trusted(&present), present.membership().authorities.remove(0)), (3, own.clone()));

@@ -68,7 +68,8 @@ fn a_migration_ends_before_the_deployment_changes_and_one_that_fails_holds_it_ba
     assert_eq!(image(), "web:1");
 
     app.deploy(&release("migrate:2", "web:2"));
-    assert_eq!((image(), dub.runs("ordered", "migrate")), (json!("web:2"), 3));
+    assert_eq!(image(), "web:2");
+    until_equal(|| dub.runs("ordered", "migrate"), 3);
     app.try_deploy(&annotated(&deployment("web", "web:2"), "order", "first"), "")
         .fails(2, "standard input:2: the annotation atoll.dev/order must be a whole number in quotes");
     app.delete();
@@ -212,6 +213,7 @@ fn a_replacement_is_made_even_where_drift_is_only_reported_and_an_ignored_mappin
     dub.merge("configmaps", "lenient/settings", &json!({"data": {"value": "theirs"}}));
     app.deploy(&release("job:2", "b"));
     assert_eq!(dub.get("jobs.batch", "lenient/once")["spec"]["template"]["spec"]["containers"][0]["image"], "job:2");
-    assert_eq!((app.value(&dub, "settings"), dub.runs("lenient", "once")), (json!("theirs"), 2));
+    assert_eq!(app.value(&dub, "settings"), "theirs");
+    until_equal(|| dub.runs("lenient", "once"), 2);
     app.delete();
 }

@@ -96,7 +96,7 @@ fn a_drain_leaves_the_original_until_a_replacement_is_healthy() {
     assert_eq!(fleet.atoll("drain old --timeout 1s").code, Some(1));
     app.says(&["False NoEligibleCluster: no cluster is eligible: 2 tainted"]);
     new.apply(namespace("moved"));
-    new.kubectl("create quota none -n moved --hard pods=0");
+    new.limit_pods("moved", 0);
     fleet.atoll("uncordon new").ok();
     app.says(&["False Progressing", "new: Deployment moved/web", "quota"]);
     fleet.atoll("drain old --timeout 1s").fails(1, "default/moved: 0 of 1 cluster ready; new: Deployment moved/web");

@@ -32,8 +32,7 @@ fn a_token_is_spent_on_use() {
 
     // Deleting the Cluster does not give the use back.
     hub.kubectl("delete atollcluster once");
-
-    again().is_refused("the join token is spent");
+    until_equal(|| again().is_let_in("the join token is spent"), false);
     SimulatedAgent::start(&invitation, None, None).is_refused("the join token is spent");
     let name = invitation.token.parse::<Token>().unwrap().name;
     until(|| condition(&hub.get("jointokens", &name), "Ready"), |ready| ready.starts_with("False Spent"));

@@ -14,7 +14,7 @@ fn a_policy_edit_moves_the_application_and_the_old_copy_outlasts_an_unhealthy_ne
     let before = fra.census("moving");
 
     iad.apply(namespace("moving"));
-    iad.kubectl("create quota none -n moving --hard pods=0");
+    iad.limit_pods("moving", 0);
     app.place(json!({"regions": ["us-east"], "providers": ["sandbox"]}));
     app.says(&["False Progressing", "iad: Deployment moving/web", "quota"]);
     assert_eq!(app.states(), "fra=Leaving@1 iad=Progressing@1");

@@ -209,7 +209,7 @@ fn what_is_only_out_of_sight_is_neither_made_again_nor_forgotten() {
     let (fleet, backend) = (Fleet::shared(), Backend::start());
     let (cloud, late) = (fleet.github("purblind", &backend), "Repository/late");
     backend.ledger().hides_after_reading = true;
-    cloud.make(late, json!({"forProvider": {"name": "late"}}));
+    cloud.apply(late, json!({"forProvider": {"name": "late"}}));
     cloud.is_synced(late, "it has not been seen since it was made");
     backend.ledger().hides = false;
     cloud.is_synced(late, "True");

@@ -66,6 +66,7 @@ fn a_broken_image_stops_at_the_canary_and_is_rolled_back_and_its_fix_goes_on_thr
     planes[1].kubectl("delete deployment web -n checkout --cascade=foreground");
     fleet.sandbox("start dub/agent");
     until_equal(|| tags(1), "1");
+    until_equal(|| app.counts(&planes, "/status/availableReplicas")[1], 1);
     app.says_of("dub", "kept at revision 1");
     until(
         || hub.get("deliveries", "default/checkout-0")["status"]["clusters"][0]["state"].clone(),
@@ -73,7 +74,7 @@ fn a_broken_image_stops_at_the_canary_and_is_rolled_back_and_its_fix_goes_on_thr
     );
 
     // The hub stops with one region under way, and the next goes only once that is healthy.
-    planes[1].kubectl("create quota none -n checkout --hard pods=1");
+    planes[1].limit_pods("checkout", 1);
     fleet.atoll("approve atollapp/checkout").ok();
     app.says_of("dub", "quota");
     fleet.sandbox("stop hub");

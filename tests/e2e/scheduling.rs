@@ -13,7 +13,7 @@ fn when_clusters_are_added_whose_pods_do_not_get_ready_the_ready_total_never_fal
     app.try_deploy(&web("a"), "--replicas 6 --wait").ok();
     for newcomer in &planes[1..] {
         newcomer.apply(namespace("growing"));
-        newcomer.kubectl("create quota none -n growing --hard pods=0");
+        newcomer.limit_pods("growing", 0);
     }
     // Fra is read first: it only ever falls, and the others only rise, so reading in turn cannot show a dip that never was.
     let shares = || {
@@ -115,7 +115,8 @@ fn explain_gives_each_clusters_rule_and_agrees_with_schedule_on_an_export() {
     );
     assert_says(&fleet.atoll("explain explained").ok(), "the expression is false for it");
     fleet.atoll("explain absent").fails(2, "there is no Application \"absent\"");
-    assert!(hub.list("plans", "default").is_empty());
+    let is_own = |plan: &Value| matches!(plan["spec"]["explain"]["application"].as_str(), Some("explained" | "absent"));
+    assert!(!hub.list("plans", "default").iter().any(is_own));
 
     // A Plan can be asked for a later page, and one that is left behind is collected.
     let question = json!({"explain": {"application": "explained", "after": "dub"}});

@@ -172,8 +172,8 @@ impl Fleet {
     }
 
     pub(crate) fn process_id(&self, process: &str) -> u32 {
-        let record = fs::read_to_string(self.path(&format!("state/{process}.pid"))).unwrap();
-        record.split(' ').next().unwrap().parse().unwrap()
+        let record = || fs::read_to_string(self.path(&format!("state/{process}.pid"))).unwrap();
+        until(record, |record| record.ends_with('\n')).split(' ').next().unwrap().parse().unwrap()
     }
 
     /// Sends a signal to one of the sandbox's processes.

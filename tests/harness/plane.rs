@@ -151,6 +151,13 @@ impl Plane {
         until(|| self.get(plural, name), Value::is_null);
     }
 
+    /// Makes the quota `none`, which is enforced only once it has a status.
+    #[track_caller]
+    pub(crate) fn limit_pods(&self, namespace: &str, pods: u32) {
+        self.kubectl(&format!("create quota none -n {namespace} --hard pods={pods}"));
+        until(|| self.get("resourcequotas", &format!("{namespace}/none"))["status"]["hard"].take(), Value::is_object);
+    }
+
     /// The UID, generation and any deletion of each object of a namespace, pods included. While this stays the same,
     /// nothing there has been made, replaced, restarted or deleted.
     pub(crate) fn census(&self, namespace: &str) -> BTreeMap<String, String> {

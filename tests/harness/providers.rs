@@ -161,15 +161,15 @@ impl Cloud<'_> {
         self.hub.merge(&plural, &name, &patch);
     }
 
-    /// Waits until `Synced`, as [`condition`] gives it, has these words.
+    /// Waits until `Synced`, as [`condition`] gives it, has these words, and no change is under way. During a slow one, it is true too.
     #[track_caller]
     pub(crate) fn is_synced(&self, object: &str, part: &str) -> Value {
         let mut found = Value::Null;
         let look = || {
             found = self.get(object);
-            condition(&found, "Synced")
+            (condition(&found, "Synced"), condition(&found, "Ready"))
         };
-        until(look, |synced| synced.contains(part));
+        until(look, |(synced, ready)| synced.contains(part) && !ready.contains(": the provider is "));
         found
     }
 

@@ -123,6 +123,12 @@ impl SimulatedAgent {
         until(|| self.joined.borrow().clone().expect_err("it joined"), |why| why.contains(saying));
     }
 
+    /// Waits until it has joined, or has been refused for this reason.
+    pub(crate) fn is_let_in(&self, unless: &str) -> bool {
+        until(|| self.joined.borrow().clone().err(), |why| why.as_ref().is_none_or(|why| why.contains(unless)))
+            .is_none()
+    }
+
     /// The applications that it has taken orders for.
     pub(crate) fn assigned(&self) -> Vec<String> {
         self.site.assigned.lock().unwrap().iter().map(|(app, _)| app.to_string()).collect()
