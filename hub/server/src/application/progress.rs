@@ -81,8 +81,9 @@ pub(super) fn next(
         after.lapsed = starts.then(|| whole_seconds(now)).or(before.lapsed.clone());
         after.adjusting = before.adjusting || (was_ready && is_told_anew);
     }
-    // It is healthy with what it has, even if no status that says so is left, as after a restore.
-    if is_well && after.state == ClusterState::Pending && !after.adjusting {
+    // It is healthy with what it has, or was until now, even if no status says so, as after a restore.
+    let is_in_turn = is_renewing && after.state != ClusterState::Ready && after.declined.is_none();
+    if (is_in_turn || (is_well && after.state == ClusterState::Pending)) && !after.adjusting {
         (after.lapsed, after.adjusting) = (Some(whole_seconds(now)), true);
     }
     Some(after)
@@ -137,4 +138,23 @@ fn storable(message: &str) -> String {
         room.checked_sub(size).map(|left| room = left).is_none()
     });
     printable(&clip(message, overflow.map_or(message.len(), |(end, _)| end)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cluster_that_is_taking_new_secrets_is_not_broken_whatever_is_stored() {
+        let (name, digest) = ("fra".parse().unwrap(), Digest::of(b"new"));
+        let held = Run { revision: 1, digest: digest.to_string(), ..Run::default() };
+        let report = Report { held: Some(held), state: State::Progressing.into(), ..Report::default() };
+        let heard = |is_renewing, before: Option<&Progress>| {
+            let rendering = Rendering { revision: 1, outcome: Some(Ok(digest)), waits: false, is_renewing };
+            next(&name, Some(&report), Some(rendering), before, Timestamp::UNIX_EPOCH).unwrap()
+        };
+        let starting = heard(false, None);
+        let adjusting = [heard(true, None), heard(true, Some(&starting)), starting].map(|after| after.adjusting);
+        assert_eq!(adjusting, [true, true, false]);
+    }
 }

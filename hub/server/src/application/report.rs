@@ -29,7 +29,8 @@ pub(super) async fn publish(hub: &Hub, app: &Application, ledger: &Ledger, findi
     let new = application_status(hub, app, ledger, findings, now);
     let phase = |status: &ApplicationStatus| status.rollout.as_ref().map(|rollout| rollout.phase);
     let news = match new.conditions.turns_from(&old.conditions) {
-        _ if ledger.has_returner() || new.approvals != old.approvals || new.endpoints != old.endpoints => News::Outcome,
+        _ if ledger.has_returner() || ledger.has_unrecorded_adjustment() => News::Outcome,
+        _ if new.approvals != old.approvals || new.endpoints != old.endpoints => News::Outcome,
         _ if phase(&new) != phase(&old) && matches!(phase(&new), Some(Phase::Halted | Phase::RolledBack)) => {
             News::Outcome
         }

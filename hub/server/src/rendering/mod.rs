@@ -25,7 +25,7 @@ use tokio::{task::block_in_place, time::Instant};
 
 use self::{
     pass::{Pass, Results},
-    turns::Turns,
+    turns::{Renewing, Turns},
 };
 use crate::{cache::Key, content, controller::Outcome, hub::Hub};
 
@@ -48,7 +48,7 @@ struct Memory {
     results: Results,
     /// Some cluster waits for its turn, so news of any may let it go.
     has_waiters: bool,
-    renewing: BTreeSet<ClusterName>,
+    renewing: Renewing,
 }
 
 #[derive(Clone)]
@@ -78,9 +78,16 @@ impl Renderings {
         self.applications.lock().get(app).is_some_and(|memory| memory.has_waiters || !memory.renewing.is_empty())
     }
 
-    /// Whether a cluster has been given new objects at the revision that it had, and is not yet healthy with them.
-    pub(crate) fn is_renewing(&self, app: &Key, cluster: &ClusterName) -> bool {
-        self.applications.lock().get(app).is_some_and(|memory| memory.renewing.contains(cluster))
+    /// Whether a cluster has been given new objects at a revision that it was healthy at, and is not yet healthy with them.
+    pub(crate) fn is_renewing(&self, app: &Key, cluster: &ClusterName, revision: i64) -> bool {
+        self.applications.lock().get(app).is_some_and(|memory| memory.renewing.get(cluster) == Some(&revision))
+    }
+
+    /// For before the cluster is told, since it may answer before the pass is over.
+    fn note_renewal(&self, app: &Key, cluster: &ClusterName, revision: i64) {
+        if let Some(memory) = self.applications.lock().get_mut(app) {
+            memory.renewing.insert(cluster.clone(), revision);
+        }
     }
 
     /// Whether [`Self::charts_in_use`] has all that an application's clusters run.

@@ -1,10 +1,7 @@
 //! A new value of a Secret or of a Cluster's field makes no revision, and passes no stage. It still reaches no more
 //! clusters at once than `maxUnavailable` allows, and none that is frozen.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use atoll_api::{Application, ClusterName, ClusterState, Content, Held};
 use atoll_gateway::{Heard, Rendered};
@@ -13,20 +10,22 @@ use atoll_scheduler::Pace;
 
 use crate::{cache::key_of, hold, hub::Hub};
 
+/// The clusters that were healthy when they were given new objects, and are not yet again; each with its revision then.
+pub(super) type Renewing = BTreeMap<ClusterName, i64>;
+
 pub(super) struct Turns<'a> {
     hub: &'a Hub,
     app: &'a AppKey,
     /// Less what a rollout uses.
     budget: usize,
-    /// What each cluster that might have to wait is to run, whether it is frozen, and whether it last said that it does run that.
+    /// What each cluster that might have to wait is to run, whether it is frozen, and whether it may run that already.
     orders: BTreeMap<ClusterName, (Content, bool, bool)>,
-    /// Those that were healthy when they were given new objects, and are not yet again.
-    pub(super) renewing: BTreeSet<ClusterName>,
+    pub(super) renewing: Renewing,
     pub(super) has_waiters: bool,
 }
 
 impl<'a> Turns<'a> {
-    pub(super) fn new(hub: &'a Hub, key: &'a AppKey, app: &Application, mut renewing: BTreeSet<ClusterName>) -> Self {
+    pub(super) fn new(hub: &'a Hub, key: &'a AppKey, app: &Application, mut renewing: Renewing) -> Self {
         let slices: Vec<_> = hub.deliveries.numbered::<u32>(&key_of(key)).into_values().flatten().collect();
         let count = slices.iter().flat_map(|slice| &slice.spec.clusters).filter(|decision| !decision.leaving).count();
         let budget = Pace::check(app.spec.rollout.as_ref()).map_or(1, |pace| pace.budget(count));
@@ -48,13 +47,16 @@ impl<'a> Turns<'a> {
                     (Some(decision.revision) == rolling && decision.excuse.is_none() && !decision.leaving)
                         .then_some(&decision.name),
                 );
-                let has_it = said.is_some_and(|said| said.revision == Some(decision.revision));
+                // After a restore, no status says.
+                let may_have_it = said.is_none_or(|said| said.revision == Some(decision.revision));
                 // The hub before this one may have let it through.
-                if said.is_some_and(|said| said.adjusting && said.state != ClusterState::Pending) {
-                    renewing.insert(decision.name.clone());
+                let adjusting = said.filter(|said| said.adjusting && said.state != ClusterState::Pending);
+                if let Some(revision) = adjusting.and_then(|said| said.revision) {
+                    renewing.entry(decision.name.clone()).or_insert(revision);
                 }
                 let content = content.filter(|_| is_frozen || budget < count);
-                orders.extend(content.map(|content| (decision.name.clone(), (content.clone(), is_frozen, has_it))));
+                orders
+                    .extend(content.map(|content| (decision.name.clone(), (content.clone(), is_frozen, may_have_it))));
             }
         }
         let is_through = |(name, heard): &(ClusterName, Heard)| {
@@ -64,12 +66,11 @@ impl<'a> Turns<'a> {
             (report.state() == State::Ready && given.is_none_or(|given| Some(given) == held))
                 || report.declined.is_some()
         };
-        let open = hub
-            .fleet
-            .heard(key, &renewing)
-            .into_iter()
-            .filter(|heard| orders.contains_key(&heard.0) && !is_through(heard));
-        let renewing: BTreeSet<_> = open.map(|(name, _)| name).collect();
+        for heard in hub.fleet.heard(key, renewing.keys()) {
+            if !orders.contains_key(&heard.0) || is_through(&heard) {
+                renewing.remove(&heard.0);
+            }
+        }
         let is_unproven = |heard: &Heard| match heard {
             Heard::Report { report, .. } => {
                 report.state() != State::Ready || report.held.as_ref().map(|run| run.revision) != rolling
@@ -80,7 +81,7 @@ impl<'a> Turns<'a> {
             .fleet
             .heard(key, on_trial)
             .iter()
-            .filter(|(name, heard)| !renewing.contains(name) && is_unproven(heard))
+            .filter(|(name, heard)| !renewing.contains_key(name) && is_unproven(heard))
             .count();
         let budget = budget.saturating_sub(in_use);
         Self { hub, app: key, budget, orders, renewing, has_waiters: false }
@@ -88,12 +89,13 @@ impl<'a> Turns<'a> {
 
     /// What a cluster is to be told of its rendering; `None` until it has said what it has.
     pub(super) fn admit(&mut self, cluster: &ClusterName, rendered: Arc<Rendered>) -> Option<Arc<Rendered>> {
-        let (Some((content, is_frozen, has_it)), Ok(digest)) = (self.orders.get(cluster), &rendered.outcome) else {
+        let (Some((content, is_frozen, may_have_it)), Ok(digest)) = (self.orders.get(cluster), &rendered.outcome)
+        else {
             return Some(rendered);
         };
         let (report, is_connected) = match self.hub.fleet.heard(self.app, [cluster]).pop()?.1 {
             Heard::Report { report, connected } => (report, connected),
-            Heard::NotYet if *has_it => {
+            Heard::NotYet if *may_have_it => {
                 self.has_waiters = true;
                 return None;
             }
@@ -106,10 +108,14 @@ impl<'a> Turns<'a> {
         };
         let may_go = match report.state() {
             _ if *is_frozen => false,
-            _ if self.renewing.contains(cluster) => true,
-            State::Ready => is_connected && self.renewing.len() < self.budget && self.renewing.insert(cluster.clone()),
+            _ if self.renewing.contains_key(cluster) => true,
+            State::Ready => is_connected && self.renewing.len() < self.budget,
             _ => is_connected,
         };
+        if may_go && report.state() == State::Ready {
+            self.renewing.insert(cluster.clone(), content.number);
+            self.hub.renderings.note_renewal(&key_of(self.app), cluster, content.number);
+        }
         self.has_waiters |= !may_go;
         let waiting =
             || Rendered { recipe: rendered.recipe, outcome: Ok(*digest), standby: Some((content.clone(), held)) };

@@ -8,8 +8,8 @@ use std::{
 };
 
 use atoll_api::{
-    APPLICATION_LABEL, Application, Cluster, ClusterName, Content, Decision, Delivery, Journal, Phase, Progress,
-    Revision, Rights,
+    APPLICATION_LABEL, Application, Cluster, ClusterName, ClusterState, Content, Decision, Delivery, Journal, Phase,
+    Progress, Revision, Rights,
 };
 use atoll_gateway::Heard;
 use atoll_proto::wire::{AppKey, Report, Run, State};
@@ -51,6 +51,8 @@ pub(super) struct Ledger {
     pub(super) unheard: BTreeSet<ClusterName>,
     /// Those that a stored status names, and that had no decision when this was opened.
     departed: Vec<ClusterName>,
+    /// Those that are ready, which no stored status says.
+    newly_ready: Vec<ClusterName>,
     /// The newest revision, if that is to be stored along with the decisions.
     pub(super) unwritten: Option<Unwritten>,
     /// Every revision that a Revision or a Delivery knows of.
@@ -81,6 +83,7 @@ impl Ledger {
             reports: BTreeMap::new(),
             unheard: BTreeSet::new(),
             departed: Vec::new(),
+            newly_ready: Vec::new(),
             unwritten: None,
             contents: BTreeMap::new(),
         };
@@ -149,6 +152,10 @@ impl Ledger {
             if let Heard::Report { report, connected } = heard {
                 self.reports.insert(name.clone(), (report, connected));
             }
+            let is_ready = |said: Option<&Progress>| said.is_some_and(|said| said.state == ClusterState::Ready);
+            if is_ready(after.as_ref()) && !is_ready(self.progress.get(&name)) {
+                self.newly_ready.push(name.clone());
+            }
             match after {
                 Some(after) => self.progress.insert(name, after),
                 None => self.progress.remove(&name),
@@ -167,7 +174,7 @@ impl Ledger {
             revision: content.number,
             waits: rendered.as_ref().is_some_and(|rendered| rendered.standby.is_some()),
             outcome: rendered.map(|rendered| rendered.outcome.clone()),
-            is_renewing: hub.renderings.is_renewing(&self.key, name),
+            is_renewing: hub.renderings.is_renewing(&self.key, name, content.number),
         })
     }
 
@@ -214,6 +221,15 @@ impl Ledger {
     /// would take for news of this one.
     pub(super) fn has_returner(&self) -> bool {
         self.departed.iter().any(|name| self.decisions.contains_key(name))
+    }
+
+    /// Whether a cluster is given another share while no stored status says that it is ready, so that the next pass would
+    /// take it for broken.
+    pub(super) fn has_unrecorded_adjustment(&self) -> bool {
+        let mut told = self.newly_ready.iter().filter_map(|name| self.decisions.get(name).zip(self.progress.get(name)));
+        told.any(|(decision, said)| {
+            said.revision == Some(decision.revision) && said.tailoring != decision.tailoring.id()
+        })
     }
 
     pub(super) fn newest(&self) -> Option<&Content> {
