@@ -38,6 +38,7 @@ fn setting(name: &str, default: u64) -> u64 {
 #[test]
 fn nothing_wanted_is_lost_overspent_or_leaked_under_faults_and_the_checker_would_notice() {
     let (seed, faults) = (setting("ATOLL_CHAOS_SEED", 1), setting("ATOLL_CHAOS_FAULTS", Fault::KINDS as u64) as usize);
+    println!("seed {seed}: {faults} faults");
     let clusters = CLUSTERS.map(|name| format!("--cluster {name}={name}-region/{name}-a")).join(" ");
     let settings = [&SETTINGS[..], &[("ATOLL_LEASE_DURATION", "4s"), ("ATOLL_COLLECT_AFTER", "1m")]].concat();
     let fleet = Fleet::tuned(&clusters, &settings);
@@ -65,7 +66,7 @@ fn nothing_wanted_is_lost_overspent_or_leaked_under_faults_and_the_checker_would
         converge(&mut storm, &mut operator, &checker);
     }
     let tally = checker.tally();
-    println!("seed {seed}: {faults} faults {counts:#?}\n{:#?}\n{tally:#?}", operator.tally);
+    println!("{counts:#?}\n{:#?}\n{tally:#?}", operator.tally);
     // A short run may leave no cluster alone for long enough.
     assert!(faults < 4 * FAULTS_A_ROUND || (tally.trials > 0 && tally.lowered_shares > 0), "{tally:?}");
 
