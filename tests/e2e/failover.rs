@@ -102,8 +102,7 @@ fn a_drain_leaves_the_original_until_a_replacement_is_healthy() {
     fleet.atoll("drain old --timeout 1s").fails(1, "default/moved: 0 of 1 cluster ready; new: Deployment moved/web");
     assert_eq!((app.states(), old.census("moved")), ("new=Progressing@1 old=Leaving@1".to_owned(), before));
 
-    new.kubectl("delete quota none -n moved");
-    new.kubectl("delete replicasets --all -n moved --wait=false");
+    new.lift_pod_limit("moved");
     let drained = fleet.atoll("drain old").ok();
     assert_says(&drained, "default/addon stays, as its policy tolerates atoll.dev/drained:NoExecute\nold is drained");
     assert!(old.get("deployments", "moved/web").is_null());

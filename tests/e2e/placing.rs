@@ -20,9 +20,7 @@ fn a_policy_edit_moves_the_application_and_the_old_copy_outlasts_an_unhealthy_ne
     assert_eq!(app.states(), "fra=Leaving@1 iad=Progressing@1");
     assert_eq!(fra.census("moving"), before);
 
-    iad.kubectl("delete quota none -n moving");
-    // Spares the ReplicaSet its back-off.
-    iad.kubectl("delete replicasets --all -n moving --wait=false");
+    iad.lift_pod_limit("moving");
     until_equal(|| app.states(), "iad=Ready@1");
     assert!(fra.get("deployments", "moving/web").is_null());
 }

@@ -81,8 +81,7 @@ fn a_broken_image_stops_at_the_canary_and_is_rolled_back_and_its_fix_goes_on_thr
     fleet.sandbox("start hub");
     fleet.await_reconciled(3);
     assert_eq!([0, 1, 2].map(tags), ["1 2 broken", "1 2", "1"]);
-    planes[1].kubectl("delete quota none -n checkout");
-    planes[1].kubectl("delete replicasets --all -n checkout --wait=false");
+    planes[1].lift_pod_limit("checkout");
     app.is_ready_at(3);
     assert_eq!(
         hub.list("approvals", "default").iter().filter(|one| one["spec"]["subject"]["name"] == "checkout").count(),

@@ -28,9 +28,7 @@ fn when_clusters_are_added_whose_pods_do_not_get_ready_the_ready_total_never_fal
         |status| status.contains("goes down to 2 as replicas become healthy elsewhere") && status.contains("quota"),
     );
     for (newcomer, expected) in planes[1..].iter().zip([[4, 2, 2], [2, 2, 2]]) {
-        newcomer.kubectl("delete quota none -n growing");
-        // Spares the ReplicaSet its back-off.
-        newcomer.kubectl("delete replicasets --all -n growing --wait=false");
+        newcomer.lift_pod_limit("growing");
         until_equal(shares, expected);
     }
     app.says(&["True Healthy: 3 of 3"]);

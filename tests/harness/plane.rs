@@ -27,8 +27,8 @@ impl Plane {
         Self { client: RUNTIME.block_on(connect).unwrap(), kubeconfig, kubectl: tool("kubectl") }
     }
 
-    #[track_caller]
     /// A kubeconfig, beside the admin's, for a service account that has these roles in its namespace and no others.
+    #[track_caller]
     pub(crate) fn user(&self, name: &str, namespace: &str, roles: &[&str]) -> PathBuf {
         self.kubectl(&format!("-n {namespace} create serviceaccount {name}"));
         for role in roles {
@@ -156,6 +156,25 @@ impl Plane {
     pub(crate) fn limit_pods(&self, namespace: &str, pods: u32) {
         self.kubectl(&format!("create quota none -n {namespace} --hard pods={pods}"));
         until(|| self.get("resourcequotas", &format!("{namespace}/none"))["status"]["hard"].take(), Value::is_object);
+    }
+
+    /// Deletes the quota `none`, and spares the ReplicaSets their back-off: any change makes one try again. Deleting them
+    /// would too, but would end the pods that they had just made.
+    #[track_caller]
+    pub(crate) fn lift_pod_limit(&self, namespace: &str) {
+        self.kubectl(&format!("delete quota none -n {namespace}"));
+        let mut tries = 0;
+        let try_again = || {
+            tries += 1;
+            let mut sets = self.list("replicasets.apps", namespace);
+            sets.retain(|set| set["status"]["replicas"].as_u64() < set["spec"]["replicas"].as_u64());
+            for name in sets.iter().map(|set| set["metadata"]["name"].as_str().unwrap()) {
+                let tried = json!({"metadata": {"annotations": {"example.com/tries": tries.to_string()}}});
+                self.merge("replicasets.apps", &format!("{namespace}/{name}"), &tried);
+            }
+            sets
+        };
+        until(try_again, Vec::is_empty);
     }
 
     /// The UID, generation and any deletion of each object of a namespace, pods included. While this stays the same,
