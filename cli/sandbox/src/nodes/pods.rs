@@ -62,11 +62,12 @@ pub(super) async fn run(client: Client, binder: Arc<Binder>, pod: Arc<Pod>) -> k
         )?;
     } else if spec.node_name.is_some() && !ended {
         let fate = fate(&spec);
-        if fate == Fate::Fails {
-            fail_job(client, &pod).await?;
-        }
         if condition("Ready") != Some(fate == Fate::Runs) {
-            report(status_for(&pod, &spec, fate)).await?;
+            let reported = report(status_for(&pod, &spec, fate)).await?;
+            // In this order, since the controller deletes those pods of a doomed Job that have not ended.
+            if fate == Fate::Fails && reported.is_some() {
+                fail_job(client, &pod).await?;
+            }
         }
     }
     Ok(Action::await_change())
