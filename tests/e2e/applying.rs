@@ -69,7 +69,8 @@ fn an_application_larger_than_any_object_or_message_is_delivered() {
     let fleet = Fleet::shared();
     let (app, dub) = (fleet.app("large", &["dub"]), fleet.on("dub"));
     let manifests = noise(5, 1);
-    app.deploy(&manifests);
+    // On a busy machine, the upload can take longer than the tests' hubs keep a chunk that nothing names.
+    until(|| app.try_deploy(&manifests, "--wait --timeout 2m"), |ran| !ran.err.contains("is missing")).ok();
     let last: Value = serde_json::from_str(manifests.lines().last().unwrap()).unwrap();
     assert!(dub.get("configmaps", "large/noise-9")["data"] == last["data"]);
 

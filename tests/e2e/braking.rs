@@ -217,7 +217,7 @@ fn a_revision_that_cuts_its_clusters_off_stops_at_the_budget_and_an_approval_lif
     fleet: &Fleet,
     agents: &[SimulatedAgent],
 ) {
-    let policy = json!({"match": names(10..12), "fallback": [{"match": names(18..19)}], "clusters": 1, "failover": {"after": "3s"}});
+    let policy = json!({"match": names(10..12), "fallback": [{"match": names(18..19)}], "clusters": 1, "failover": {"after": "7s"}});
     let bystander = started(fleet, "bystander", policy, settings("a"));
     let mut spec = settings("a");
     spec["rollout"] = json!({"timeout": "2s"});

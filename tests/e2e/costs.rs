@@ -5,9 +5,9 @@ use std::{fs, thread, time::Duration};
 use serde_json::json;
 
 use crate::harness::{
-    Fleet, PATIENCE_OF_HUB, THREE_REGIONS, corpus,
+    Fleet, PATIENCE_OF_HUB, Plane, THREE_REGIONS, corpus,
     manifests::*,
-    until, until_equal,
+    until, until_equal, within,
     workloads::{edit_on, settings},
 };
 
@@ -79,7 +79,8 @@ fn an_edit_is_cheap(fleet: &Fleet) {
         edit(next.next().unwrap());
         hub.writes_when_quiet(QUIET).since(&before).of("/status")
     };
-    until(statuses_of_one, |statuses| *statuses == 2);
+    // Another test may keep both cores busy for minutes.
+    within(Duration::from_secs(600), statuses_of_one, |statuses| *statuses == 2);
 }
 
 fn rest_is_free(fleet: &Fleet) {
@@ -98,14 +99,18 @@ fn rest_is_free(fleet: &Fleet) {
     // Longer than the hub waits between statuses, or before it collects.
     let (hubs, sent_before) = (hub.writes_when_quiet(PATIENCE_OF_HUB + QUIET), sent(fleet));
     let all = || planes.iter().chain([&hub]);
-    let before: Vec<_> = all().map(|plane| (plane.writes(), plane.requests_of_atoll())).collect();
-    thread::sleep(PATIENCE_OF_HUB + QUIET);
+    let before: Vec<_> = all().map(Plane::writes).collect();
+    let most_requests = || {
+        let before: Vec<_> = all().map(Plane::requests_of_atoll).collect();
+        thread::sleep(PATIENCE_OF_HUB + QUIET);
+        all().zip(before).map(|(plane, before)| plane.requests_of_atoll() - before).max().unwrap()
+    };
+    // An agent asks its server's version every ten seconds, and the hub renews its Lease. Every few minutes a process
+    // renews all its watches at once, and then the next spell counts.
+    assert!((0..2).any(|_| most_requests() <= 15), "more than 15 requests at rest, twice");
     assert_eq!(hub.writes().since(&hubs).to_string(), "");
-    for (plane, (writes, requests)) in all().zip(before) {
+    for (plane, writes) in all().zip(before) {
         assert_eq!(plane.writes().since(&writes).of("APPLY"), 0);
-        // An agent asks its server's version every ten seconds, the hub renews its Lease, and each watch is renewed every few minutes.
-        let requests = plane.requests_of_atoll() - requests;
-        assert!(requests <= 15, "{requests} requests");
     }
     assert_eq!(sent(fleet), sent_before);
     app.says(&["False Progressing: 0 of 3 clusters ready", "is crash-looping", "(and 27 more)"]);

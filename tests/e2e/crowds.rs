@@ -99,7 +99,8 @@ fn most_fall_silent_and_the_hub_restarts(fleet: &Fleet) {
     // The first six have it, and the others could take it over.
     let first: Vec<_> = (0..6).map(|index| format!("site-{index}")).collect();
     let fallback = json!([{"match": {"labels": {"matchLabels": {"crowd": "site"}}}}]);
-    let policy = json!({"match": {"names": first}, "fallback": fallback, "clusters": 6, "failover": {"after": "3s"}});
+    // Long enough for the hub to have marked all six as silent before the first is due.
+    let policy = json!({"match": {"names": first}, "fallback": fallback, "clusters": 6, "failover": {"after": "7s"}});
     fleet.applications("shop", 1, policy, |name| small_service(name, name, 1));
     let frozen = || condition(&hub.get("applications", "default/shop-0"), "FailoverFrozen");
     let before = hub.writes_when_quiet(QUIET);

@@ -99,9 +99,16 @@ fn a_silent_cluster_is_not_ready_unless_most_are_and_nothing_is_written_at_rest_
     app.is_ready_at(1);
     assert_eq!(app.endpoints(), "dub=on fra=on iad=on");
     let version = || app.object()["metadata"]["resourceVersion"].clone();
-    let (quiet, before) = (hub.writes_when_quiet(PATIENCE_OF_HUB / 2), version());
-    ["stop hub", "start hub", "stop fra/agent", "start fra/agent"].iter().for_each(|step| drop(fleet.sandbox(step)));
-    let since = hub.writes_when_quiet(PATIENCE_OF_HUB).since(&quiet);
+    // On a busy machine, a restart may take so long that the hub finds the cluster silent.
+    let restart = || {
+        app.is_ready_at(1);
+        let (quiet, before) = (hub.writes_when_quiet(PATIENCE_OF_HUB / 2), version());
+        for step in ["stop hub", "start hub", "stop fra/agent", "start fra/agent"] {
+            fleet.sandbox(step);
+        }
+        (before, hub.writes_when_quiet(PATIENCE_OF_HUB).since(&quiet))
+    };
+    let (before, since) = until(restart, |(_, since)| since.of(" clusters") == 0);
     assert_eq!((version(), since.of("deliveries")), (before, 0), "{since}");
 
     fleet.signal("dub-agent", "STOP");

@@ -55,7 +55,7 @@ fn failover_freezes_when_most_of_the_fleet_is_silent_and_a_flapping_link_causes_
     let fleet = Fleet::exclusive();
     let (app, hub) = (fleet.app("flapping", &ALL), fleet.hub());
     let fallback = json!([{"match": {"names": ["iad"]}}, {"match": {"names": ["dub"]}}]);
-    app.rule(json!({"match": {"names": ["fra"]}, "fallback": fallback, "failover": {"after": "3s", "failback": "1h"}}));
+    app.rule(json!({"match": {"names": ["fra"]}, "fallback": fallback, "failover": {"after": "7s", "failback": "1h"}}));
     app.deploy(&web("a"));
     let reach =
         |name, status| until(|| condition(&hub.get("clusters", name), "Ready"), |ready| ready.starts_with(status));

@@ -1,5 +1,8 @@
 //! Freezing and evacuating: from the hub, and from inside a cluster.
 
+use std::time::Duration;
+
+use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 
 use crate::harness::{Fleet, assert_says, condition, manifests::*, until, until_equal};
@@ -47,8 +50,12 @@ fn a_held_cluster_gets_nothing_new_whatever_is_repaired_and_keeps_a_fix_by_hand_
     fleet.atoll("release --cluster dub --hold other").fails(2, "cannot be used with");
     fleet.atoll("release --cluster dub").ok();
     app.is_ready_at(3);
-    fleet.atoll("hold incident --region eu-west --evacuate --for 5s").ok();
+    let hold = fleet.atoll("hold incident --region eu-west --evacuate --for 1h -o json").json();
+    let end: Timestamp = hold["spec"]["until"].as_str().unwrap().parse().unwrap();
+    assert!((3000..=3600).contains(&end.duration_since(Timestamp::now()).as_secs()), "{end}");
     dub.gone("configmaps", "incident/settings");
+    let soon = json!({"spec": {"until": format!("{:.0}", Timestamp::now() + Duration::from_secs(3))}});
+    hub.merge("holds", &format!("default/{}", hold["metadata"]["name"].as_str().unwrap()), &soon);
     until_equal(values, ["3", "3"]);
 
     // Inside the cluster, it needs no hub. Repairs are made in turn, so once the other is, this one would have been.

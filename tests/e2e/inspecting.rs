@@ -253,6 +253,7 @@ fn a_cluster_that_is_away_unknown_or_too_old_is_answered_for_at_once() {
     let (app, admin) = (fleet.app("astray", &["astray"]), fleet.path("hub.kubeconfig"));
     let agent = SimulatedAgent::start(&fleet.invite("astray"), None, None);
     let (identity, ask) = (agent.identity(), || inspect(&admin, "astray --cluster astray"));
+    fleet.hub().says("clusters", "astray", &["True"]);
     let before = Timestamp::now() - Duration::from_secs(1);
     app.deploy(&config_map("settings", "1"));
     inspect(&admin, "astray --cluster atlantis").fails(2, "there is no Cluster atlantis");

@@ -123,6 +123,7 @@ fn the_charts_install_under_the_restricted_standard_upgrade_and_leave_every_reco
     ));
     bare.kubectl("label namespace atoll-agent pod-security.kubernetes.io/enforce=restricted --warnings-as-errors");
     fleet.sandbox("start bare/agent");
+    fleet.hub().says("clusters", "bare", &["True"]);
     let app = fleet.app("workload", &["bare"]);
     app.deploy(&web("a"));
     let (before, tenant) = (bare.census("workload"), bare.get("tenants", "default")["metadata"]["uid"].clone());

@@ -169,6 +169,7 @@ fn many_clusters_join_with_one_token_and_a_deletion_from_them_all_needs_confirmi
     shops.iter().for_each(|shop| drop(shop.identity()));
     SimulatedAgent::start(&invitation, Some("shop-11"), None).is_refused("the join token is spent");
     app.deploy(&config_map("settings", "a"));
+    app.says(&["True Healthy: 11 of 11"]);
 
     hub.kubectl("delete atollapp tills --wait=false");
     app.says(&["DeletionUnconfirmed: this would delete it from 11 clusters"]);

@@ -59,6 +59,7 @@ fn agents_follow_the_hub_to_a_new_address_and_join_waits_for_one() {
     let (hub, app, invitation) = (fleet.hub(), fleet.app("nomad", &["nomad"]), fleet.invite("nomad"));
     let (old, new) = (&invitation.addresses[0], format!("127.0.0.1:{}", free_port()));
     let mut agent = SimulatedAgent::start(&invitation, None, None);
+    hub.says("clusters", "nomad", &["True"]);
     app.deploy(&config_map("settings", "1"));
 
     fleet.sandbox("stop hub");

@@ -31,6 +31,7 @@ fn a_suspended_application_gets_nothing_new_and_its_drift_is_still_repaired() {
     let (app, fra, dub) = (fleet.app("paused", &["fra"]), fleet.on("fra"), fleet.on("dub"));
     app.deploy(&config_map("settings", "old"));
     app.edit(json!({"suspend": true}));
+    app.says(&["True"]);
     app.place(json!({"names": ["fra", "dub"]}));
     app.try_deploy(&config_map("settings", "new"), "--wait").fails(1, "nothing is sent while spec.suspend is true");
 

@@ -48,6 +48,8 @@ fn assert_foretold(changes: &[Value], before: &BTreeMap<String, Value>, after: &
 #[test]
 fn applying_what_was_planned_makes_the_same_changes_and_planning_makes_none() {
     let fleet = Fleet::exclusive();
+    // A hub that has just been started again shows its clusters as they were, before their agents are back.
+    until(|| fleet.connected(), |agents| *agents >= ALL.len());
     let (app, hub, planes) = (fleet.app("planned", &["fra", "dub"]), fleet.hub(), ALL.map(|name| fleet.on(name)));
     let plan = |files: &str, flags: &str| -> Ran { run(&mut fleet.command(&format!("plan -f - {flags}")), files) };
     let files = |manifests: &str, clusters: &[&str], replicas: i32| {

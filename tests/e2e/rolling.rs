@@ -64,7 +64,11 @@ fn a_broken_image_stops_at_the_canary_and_is_rolled_back_and_its_fix_goes_on_thr
     // Neither a repair nor a restart brings a later stage what it is not yet to have.
     fleet.sandbox("stop dub/agent");
     planes[1].kubectl("delete deployment web -n checkout --cascade=foreground");
+    // The repair is held up until the hub shows it, so that the `Ready` below is not the one from before.
+    planes[1].limit_pods("checkout", 0);
     fleet.sandbox("start dub/agent");
+    app.says_of("dub", "quota");
+    planes[1].lift_pod_limit("checkout");
     until_equal(|| tags(1), "1");
     until_equal(|| app.counts(&planes, "/status/availableReplicas")[1], 1);
     app.says_of("dub", "kept at revision 1");

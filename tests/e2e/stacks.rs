@@ -57,7 +57,8 @@ connection: {color: "${first.data.color}", size: "${schema.spec.size}"}"#;
     hub.merge("configmaps", "towers/t-first", &json!({"data": {"go": "yes"}}));
     says("True Healthy: 6 of 6");
     assert_eq!(hub.get("towers.tower.test", "towers/t")["status"]["nested"], json!({"size": 3}));
-    assert_says(&hub.kubectl("-n towers get atoll-instances"), "True    a,b");
+    // Another test may have deleted a kind that kubectl still has in the category. The rest is listed all the same.
+    assert_says(&hub.try_kubectl("-n towers get atoll-instances", "").out, "True    a,b");
     let color = || revealed(&hub.get("secrets", "towers/t-tower-connection"), "color").unwrap_or_default();
     assert_eq!(color(), "red");
     assert_says(&fleet.atoll("trace tower/t -n towers").ok(), "├─ zones: ConfigMap/t-b ");
@@ -184,6 +185,8 @@ resources:
   - {id: copy, template: {apiVersion: v1, kind: ConfigMap, metadata: {name: copy}, data: "${source.data}"}}
   - {id: note, template: {apiVersion: v1, kind: ConfigMap, metadata: {name: note, namespace: "${schema.spec.into}"}}}"#;
     hub.define("Probe", body);
+    // The controller manager adds the kind's role to atoll-editor a moment later.
+    until_equal(|| hub.try_kubectl("--as dev -n reach auth can-i create probes.probe.test", "").code, Some(0));
     let ask = |spec: Value, answer: &str| {
         hub.try_kubectl("--as dev apply --server-side -f -", &instance("Probe", "reach/p", spec)).ok();
         hub.says("probes.probe.test", "reach/p", &[answer]);

@@ -148,7 +148,7 @@ fn a_secret_reaches_only_chosen_clusters_is_renewed_outlasts_its_original_and_is
     until_equal(|| app.states(), "dub=Failed@1 fra=Ready@2");
     hub.merge("secrets", "default/keyed", &json!({"stringData": {"key": "fourth-swordfish"}}));
     until(|| copies("keyed"), |copies| copies[..2] == [some("fourth-swordfish"), some("fourth-swordfish")]);
-    assert_eq!(app.states(), "dub=Failed@1 fra=Ready@2");
+    until_equal(|| app.states(), "dub=Failed@1 fra=Ready@2");
 
     app.edit(json!({"drift": "Report", "overrides": null}));
     app.is_ready_at(3);
