@@ -2,7 +2,9 @@
 
 use std::{fs, time::Duration};
 
-use serde_json::json;
+use atoll_api::Delivery;
+use k8s_openapi::jiff::Timestamp;
+use serde_json::{Value, json};
 
 use crate::{
     harness::{HUB_ONLY, Plane, Profile, corpus, manifests::objects},
@@ -22,7 +24,7 @@ pub(crate) fn measure(table: &mut Table) {
         json!({"match": {"all": true}, "target": {"kind": "Deployment", "name": "frontend"}, "jsonPatch": [variable]});
     let lookout = fleet.watch_applications();
     // Gives the time, and how many more objects and bytes the hub then has.
-    let deliver = |name: &str, overrides: &[&serde_json::Value]| {
+    let deliver = |name: &str, overrides: &[&Value]| {
         // So that no round finds its content stored already.
         let mut manifests = boutique.clone();
         manifests[0]["metadata"]["labels"]["round"] = name.into();
@@ -64,6 +66,17 @@ pub(crate) fn measure(table: &mut Table) {
 
 /// How many objects the hub has written, and their size as JSON.
 fn stored(hub: &Plane) -> [f64; 2] {
-    let all: Vec<_> = ["secrets", "revisions", "deliveries"].iter().flat_map(|plural| hub.list(plural, "")).collect();
+    let deliveries = hub.list("deliveries", "").into_iter().map(as_if_in_one_second);
+    let all: Vec<_> =
+        ["secrets", "revisions"].iter().flat_map(|plural| hub.list(plural, "")).chain(deliveries).collect();
     [all.len() as f64, json!(all).to_string().len() as f64]
+}
+
+/// Clusters that became ready in different seconds do not share an entry, and where a second ends is chance.
+fn as_if_in_one_second(delivery: Value) -> Value {
+    let mut delivery: Delivery = serde_json::from_value(delivery).unwrap();
+    for progress in delivery.status.iter_mut().flat_map(|status| &mut status.clusters) {
+        progress.since.0 = Timestamp::UNIX_EPOCH;
+    }
+    json!(delivery)
 }
