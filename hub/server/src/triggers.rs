@@ -1,6 +1,6 @@
 //! Which change makes which controller look again.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use atoll_api::{
     Application, Approval, Cluster, DELIVER_LABEL, Delivery, Hold, JoinToken, PlacementPolicy, Plan, Provider, READY,
@@ -19,6 +19,9 @@ use crate::{
     hub::{Hub, SecretMeta},
     invitation, restoration,
 };
+
+/// About a fifth of what a pass takes for each of an application's clusters.
+const LULL_PER_CLUSTER: Duration = Duration::from_micros(2);
 
 /// Starts filling every cache.
 pub(crate) fn watch(hub: &Arc<Hub>, tasks: &mut JoinSet<anyhow::Result<()>>) {
@@ -74,12 +77,19 @@ pub(crate) fn news(hub: &Hub, news: News<'_>) {
         // that is about to say something else brings a pass when it is written.
         News::Confirmed(app)
             if hub.applications.get(&key_of(app)).and_then(Result::ok).is_some_and(|app| is_at_rest(&app)) => {}
-        News::Application(app) | News::Confirmed(app) => hub.queues.applications.post(Routine, [key_of(app)]),
+        News::Application(app) | News::Confirmed(app) => in_due_course(hub, key_of(app)),
         News::Capabilities(app) => hub
             .queues
             .renderings
             .post(Routine, Some(key_of(app)).filter(|app| hub.renderings.may_see_capabilities(app))),
     }
+}
+
+/// A pass reads all of an application's clusters, so the more it has, the longer it pays to wait for the rest of their news.
+fn in_due_course(hub: &Hub, app: Key) {
+    let clusters =
+        hub.applications.get(&app).and_then(|app| Some(app.ok()?.status.as_ref()?.clusters.as_ref()?.desired));
+    hub.queues.applications.gather(app, LULL_PER_CLUSTER * clusters.unwrap_or(0).clamp(0, 100_000).unsigned_abs());
 }
 
 /// Whether its status already says that every cluster is ready, and nothing waits for one to be.
@@ -109,7 +119,11 @@ pub(crate) fn application(hub: &Hub, edit: Edit<'_, Application>) {
         hub.queues.holds.post(Routine, hub.holds.starting_with(&everyone).into_iter().map(|(key, _)| key));
         hub.queues.approvals.post(Routine, hub.approvals.starting_with(&everyone).into_iter().map(|(key, _)| key));
     }
-    hub.queues.applications.post(if is_edit { Urgent } else { Routine }, [edit.key.clone()]);
+    if is_edit {
+        hub.queues.applications.post(Urgent, [edit.key.clone()]);
+    } else {
+        in_due_course(hub, edit.key.clone());
+    }
     let dependencies = |app: Option<&Application>| app.map(|app| app.spec.depends_on.clone()).unwrap_or_default();
     // That may have closed or opened a cycle. The first list is followed by a look at everything.
     if hub.applications.loaded().is_ok() && dependencies(edit.old) != dependencies(edit.new) {
@@ -204,7 +218,7 @@ pub(crate) fn plan(hub: &Hub, edit: Edit<'_, Plan>) {
 }
 
 pub(crate) fn revision(hub: &Hub, edit: Edit<'_, Revision>) {
-    hub.queues.applications.post(Routine, [numbered_after(edit.key)]);
+    in_due_course(hub, numbered_after(edit.key));
 }
 
 /// Whether no cluster has told of its newest revision, which the hub before may have stored only in part.
@@ -230,7 +244,7 @@ pub(crate) fn delivery(hub: &Hub, edit: Edit<'_, Delivery>) {
         hub.queues.renderings.post(Urgent, contents.any(|content| content.varies).then(|| numbered_after(edit.key)));
     }
     hub.queues.deliveries.post(Urgent, [edit.key.clone()]);
-    hub.queues.applications.post(Routine, [numbered_after(edit.key)]);
+    in_due_course(hub, numbered_after(edit.key));
 }
 
 pub(crate) fn token(hub: &Hub, edit: Edit<'_, JoinToken>) {
@@ -270,7 +284,7 @@ pub(crate) fn chunk(hub: &Hub, edit: Edit<'_, SecretMeta>) {
             .into_iter()
             .flatten()
             .filter(|revision| Some(&revision.spec.content.digest) == digest.as_ref());
-        hub.queues.applications.post(Routine, revisions.map(|revision| numbered_after(&Key::of(&revision.metadata))));
+        revisions.for_each(|revision| in_due_course(hub, numbered_after(&Key::of(&revision.metadata))));
     }
 }
 

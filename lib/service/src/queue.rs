@@ -27,6 +27,8 @@ use crate::{
 const BURST: Duration = Duration::from_millis(50);
 /// The routine lane gets one turn in this many while both have some waiting, so that edits cannot hold up a failover.
 const ROUTINE_TURN: u64 = 4;
+/// News that never lets up gets its pass after this many times the lull that was waited for.
+const PATIENCE: u32 = 50;
 
 static DEPTH: LazyLock<IntGaugeVec> = LazyLock::new(|| {
     metrics::gauges(&metrics::own("queue_depth"), "Objects that wait for a pass, or are in one.", &["kind"])
@@ -52,6 +54,7 @@ struct State {
     /// By ticket: those that wait and are not in a pass.
     lanes: [BTreeMap<u64, Key>; 2],
     running: HashSet<Key>,
+    gathering: HashMap<Key, Gathering>,
     alarms: BTreeSet<(Instant, Key)>,
     alarm_of: HashMap<Key, Instant>,
     tickets: u64,
@@ -59,6 +62,12 @@ struct State {
     routine: Throttle,
     /// How many of the next routine passes are not charged.
     allowance: usize,
+}
+
+/// News that is not posted yet, as more may follow.
+struct Gathering {
+    until: Instant,
+    at_the_latest: Instant,
 }
 
 impl Queue {
@@ -76,6 +85,13 @@ impl Queue {
             if self.edit(|state| state.post(lane, key)) {
                 self.changed.notify_one();
             }
+        }
+    }
+
+    /// Posts a routine pass once there has been a `lull` in these calls, so that a flood of news costs few passes.
+    pub fn gather(&self, key: Key, lull: Duration) {
+        if self.edit(|state| state.gather(key, lull, Instant::now())) {
+            self.changed.notify_one();
         }
     }
 
@@ -118,7 +134,8 @@ impl Queue {
     fn edit<T>(&self, edit: impl FnOnce(&mut State) -> T) -> T {
         let mut state = self.state.lock();
         let outcome = edit(&mut state);
-        self.depth.set((state.waiting.len() + state.running.len()).try_into().unwrap_or(i64::MAX));
+        let depth = state.gathering.len() + state.waiting.len() + state.running.len();
+        self.depth.set(depth.try_into().unwrap_or(i64::MAX));
         outcome
     }
 }
@@ -129,6 +146,7 @@ impl State {
             waiting: HashMap::new(),
             lanes: Default::default(),
             running: HashSet::new(),
+            gathering: HashMap::new(),
             alarms: BTreeSet::new(),
             alarm_of: HashMap::new(),
             tickets: 0,
@@ -145,12 +163,26 @@ impl State {
             Some((present, ticket)) => drop(self.lanes[*present as usize].remove(ticket)),
             None => {}
         }
+        self.gathering.remove(&key);
         self.tickets += 1;
         if !self.running.contains(&key) {
             self.lanes[lane as usize].insert(self.tickets, key.clone());
         }
         self.waiting.insert(key, (lane, self.tickets));
         true
+    }
+
+    /// Says whether it is the first news to be gathered.
+    fn gather(&mut self, key: Key, lull: Duration, now: Instant) -> bool {
+        if let Some(gathering) = self.gathering.get_mut(&key) {
+            gathering.until = gathering.at_the_latest.min(now + lull);
+            return false;
+        }
+        let is_first = !self.waiting.contains_key(&key);
+        if is_first {
+            self.gathering.insert(key, Gathering { until: now + lull, at_the_latest: now + lull * PATIENCE });
+        }
+        is_first
     }
 
     /// Whose turn it is, or how long it will be nobody's.
@@ -161,13 +193,17 @@ impl State {
             self.alarm_of.remove(&key);
             self.post(Lane::Routine, key);
         }
+        for (key, _) in Vec::from_iter(self.gathering.extract_if(|_, gathering| gathering.until <= now)) {
+            self.post(Lane::Routine, key);
+        }
         let rest = (!self.lanes[Lane::Routine as usize].is_empty()).then(|| self.routine.wait(now));
         let is_routines_turn =
             self.lanes[Lane::Urgent as usize].is_empty() || self.turns % ROUTINE_TURN == ROUTINE_TURN - 1;
         let lane = if is_routines_turn && rest == Some(Duration::ZERO) { Lane::Routine } else { Lane::Urgent };
         let Some((_, key)) = self.lanes[lane as usize].pop_first() else {
             let alarm = self.alarms.first().map(|(at, _)| *at - now);
-            return Err(rest.into_iter().chain(alarm).min().unwrap_or(Duration::MAX));
+            let lulls = self.gathering.values().map(|gathering| gathering.until - now);
+            return Err(rest.into_iter().chain(alarm).chain(lulls).min().unwrap_or(Duration::MAX));
         };
         self.turns += 1;
         self.waiting.remove(&key);
@@ -234,6 +270,32 @@ mod tests {
         assert_eq!(turns(&mut state, now), "");
         state.done(Key::global("a"), None);
         assert_eq!(state.next(now), Ok((Lane::Urgent, Key::global("a"))));
+        state.done(Key::global("a"), None);
+        assert_eq!(state.next(now), Err(Duration::MAX));
+    }
+
+    #[test]
+    fn gathered_news_gets_one_pass_when_it_lets_up_or_patience_ends_or_a_pass_comes_anyway() {
+        let (mut state, start) = (State::new(), Instant::now());
+        let mut passes = |news: std::ops::Range<u32>, until: u32| {
+            let is_pass = |second: &u32| {
+                let now = start + SECOND * *second;
+                if news.contains(second) {
+                    state.gather(Key::global("a"), SECOND * 2, now);
+                }
+                state.next(now).map(|(_, key)| state.done(key, None)).is_ok()
+            };
+            Vec::from_iter((news.start..until).filter(is_pass))
+        };
+        assert_eq!(passes(0..10, 100), [11]);
+        assert_eq!(passes(100..250, 400), [200, 251]);
+
+        let now = start + SECOND * 400;
+        state.gather(Key::global("a"), SECOND, now);
+        assert_eq!(state.next(now), Err(SECOND));
+        post(&mut state, Lane::Urgent, "a");
+        state.gather(Key::global("a"), SECOND, now);
+        assert_eq!(turns(&mut state, now), "a");
         state.done(Key::global("a"), None);
         assert_eq!(state.next(now), Err(Duration::MAX));
     }
