@@ -4,7 +4,7 @@ use std::thread;
 
 use serde_json::json;
 
-use crate::harness::{Fleet, assert_says, condition, manifests::*, run, until, until_equal};
+use crate::harness::{Fleet, SETTINGS, assert_says, condition, manifests::*, run, until, until_equal};
 
 #[test]
 fn lost_content_removes_nothing_and_is_stored_again_from_whichever_copy_is_left() {
@@ -124,7 +124,9 @@ fn a_hub_that_has_lost_its_latest_records_does_not_roll_back() {
 
 #[test]
 fn an_object_that_does_not_decode_stalls_alone_and_an_expired_watch_recovers() {
-    let fleet = Fleet::exclusive();
+    // The Lease outlasts the pause below, however slowly the API server starts.
+    let settings = [&SETTINGS[..], &[("ATOLL_LEASE_DURATION", "2m")]].concat();
+    let fleet = Fleet::tuned("--cluster fra=eu/eu-a", &settings);
     let (odd, other, hub, fra) =
         (fleet.app("odd", &["fra"]), fleet.app("other", &["fra"]), fleet.hub(), fleet.on("fra"));
     [&odd, &other].iter().for_each(|app| app.deploy(&web("1")));
