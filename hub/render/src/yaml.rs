@@ -1,11 +1,9 @@
 //! The one YAML reader. A file means what it means to kubectl, or all of it is refused: with pruning, a document
 //! that was skipped would be an object that is deleted.
 
-use std::{
-    borrow::Cow,
-    collections::{BTreeSet, HashMap},
-};
+use std::{borrow::Cow, collections::HashMap};
 
+use atoll_expr::escape_for_yaml;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
@@ -72,14 +70,7 @@ fn streams(text: &str) -> impl Iterator<Item = Cow<'_, str>> {
         values.next().filter(|_| is_json)?.ok()?;
         Some(&text[std::mem::replace(&mut start, values.byte_offset())..start])
     });
-    (!is_json).then_some(text.into()).into_iter().chain(objects.map(escape_for_yaml))
-}
-
-/// JSON's strings may have some characters as they are that YAML takes only as escapes.
-fn escape_for_yaml(json: &str) -> Cow<'_, str> {
-    let is_barred = |c: &char| matches!(c, '\u{7f}'..='\u{9f}' | '\u{fffe}' | '\u{ffff}');
-    let barred: BTreeSet<_> = json.chars().filter(is_barred).collect();
-    barred.into_iter().fold(json.into(), |json, c| json.replace(c, &format!("\\u{:04x}", u32::from(c))).into())
+    (!is_json).then_some(text.into()).into_iter().chain(objects.map(|json| Cow::Owned(escape_for_yaml(json.into()))))
 }
 
 struct Reader<'a> {

@@ -17,9 +17,8 @@ mod queue;
 mod throttle;
 pub mod tls;
 mod watch;
-mod yaml;
 
-pub use atoll_expr::{clip, counted, sample};
+pub use atoll_expr::{clip, counted, escape_for_yaml, sample};
 pub use backoff::{Backoff, next_beat};
 pub use cache::{Cache, Cached, Edit, Entry, Key, Unreadable};
 pub use client::{connect, is_going, tolerate};
@@ -33,4 +32,3 @@ pub use process::{ServiceOptions, interrupted, positive_duration};
 pub use queue::{Lane, Queue};
 pub use throttle::Throttle;
 pub use watch::{Change, Watermark, follow};
-pub use yaml::escape_for_yaml;
