@@ -9,6 +9,7 @@ use crate::{
     discovery::{Kind, Verb, is_unserved},
     hold,
     owner::{KEEPER, MANAGER_PREFIX, Owner},
+    replace::AsNew,
 };
 
 pub(crate) struct Request<'a> {
@@ -67,10 +68,13 @@ impl Applier {
     /// `known_mine` saves the attempt that would find that out.
     pub(crate) async fn apply(&self, request: &Request<'_>, known_mine: bool) -> Result<DynamicObject, Refusal> {
         match self.apply_in_place(request, known_mine).await {
-            Err(Refusal::Api(kube::Error::Api(status)))
-                if status.is_invalid() && self.is_valid_as_new(request).await =>
-            {
-                Err(self.replace(request, &status).await?)
+            Err(Refusal::Api(kube::Error::Api(status))) if status.is_invalid() => {
+                match self.try_as_new(request).await {
+                    AsNew::Refused => Err(kube::Error::Api(status).into()),
+                    AsNew::Taken => Err(self.replace(request, &status).await?),
+                    // What could not take the change has gone since, as one that is being replaced does.
+                    AsNew::Free => self.apply_in_place(request, known_mine).await,
+                }
             }
             answer => answer,
         }

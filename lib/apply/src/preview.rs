@@ -18,7 +18,7 @@ use crate::{
     fields, hold, hooks,
     owner::{Claim, Owner},
     prune::Pruning,
-    replace,
+    replace::{self, AsNew},
     tenancy::{Ground, would_allow},
 };
 
@@ -198,7 +198,9 @@ impl Previewer<'_> {
         applier.mode(request, &live).await?;
         let is_adopted = !confirmed && !id.is("", "Namespace") && owner.claim(&live.metadata) == Claim::Nobody;
         let after = match applier.rehearse(request, &body, true).await {
-            Err(kube::Error::Api(status)) if status.is_invalid() && applier.is_valid_as_new(request).await => {
+            Err(kube::Error::Api(status))
+                if status.is_invalid() && applier.try_as_new(request).await != AsNew::Refused =>
+            {
                 let why = replace::fields(&status);
                 return match applier.bar(request) {
                     Some(remedy) => Err(Refusal::Immutable(format!("{why}. {remedy}"))),

@@ -15,16 +15,30 @@ use crate::{
     owner::Claim,
 };
 
+/// What the server says to a manifest as a new object.
+#[derive(PartialEq, Eq)]
+pub(crate) enum AsNew {
+    Refused,
+    /// It is valid, and an object has its name.
+    Taken,
+    /// It is valid, and no object has its name.
+    Free,
+}
+
 impl Applier {
-    pub(crate) async fn is_valid_as_new(&self, request: &Request<'_>) -> bool {
+    pub(crate) async fn try_as_new(&self, request: &Request<'_>) -> AsNew {
         let Request { owner, kind, id, manifest, .. } = request;
         let rehearsal = manifest
             .body(id, Some(owner), None)
             .ok()
             .and_then(|body| kind.request(owner, id, Verb::Rehearse(body)).ok());
-        let Some(rehearsal) = rehearsal else { return false };
-        // The name is the last thing that the server checks.
-        matches!(self.client.request::<Value>(rehearsal).await, Err(kube::Error::Api(status)) if status.is_already_exists())
+        let Some(rehearsal) = rehearsal else { return AsNew::Refused };
+        match self.client.request::<Value>(rehearsal).await {
+            Ok(_) => AsNew::Free,
+            // The name is the last thing that the server checks.
+            Err(kube::Error::Api(status)) if status.is_already_exists() => AsNew::Taken,
+            Err(_) => AsNew::Refused,
+        }
     }
 
     /// Deletes the object if its manifest allows that, for a later apply to make anew. Either way, it says what stands.
