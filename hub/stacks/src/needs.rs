@@ -89,14 +89,21 @@ impl Stacks {
         let mut made = Vec::new();
         for api in self.registry.all() {
             api.instances.health().ok()?;
-            let is_own = |instance: &Arc<Live>| {
-                instance.label(APPLICATION_LABEL) == Some(&app.name) && instance.annotation(mark::NEED).is_some()
-            };
+            let is_own = |instance: &Arc<Live>| is_made_for(app, instance);
             made.extend(
                 api.instances.starting_with(&start).into_iter().filter(is_own).map(|instance| instance.json.clone()),
             );
         }
         Some(made)
+    }
+
+    /// One of [`Self::made_for`]. It waits for that instance's kind to be read, and depends on no other.
+    pub async fn find_made_for(&self, app: &Key, object: &ObjectRef) -> anyhow::Result<Option<Arc<Value>>> {
+        self.versions.ready().await?;
+        let Some(api) = self.registry.get(&object.qualified_kind()) else { return Ok(None) };
+        api.instances.ready().await?;
+        let found = api.instances.get(&key_of(object));
+        Ok(found.filter(|instance| is_made_for(app, instance)).map(|instance| instance.json.clone()))
     }
 
     pub async fn discard(&self, object: &ObjectRef) -> kube::Result<()> {
@@ -105,4 +112,12 @@ impl Stacks {
             None => Ok(()),
         }
     }
+}
+
+fn is_made_for(app: &Key, instance: &Live) -> bool {
+    let Key { namespace, name } = instance.key();
+    namespace == app.namespace
+        && name.starts_with(Need::start_of_names(&app.name))
+        && instance.label(APPLICATION_LABEL) == Some(&app.name)
+        && instance.annotation(mark::NEED).is_some()
 }

@@ -115,12 +115,19 @@ impl Survey {
     }
 
     /// Where it would end, whatever has to wait.
-    pub(super) fn changes(&self, hub: &Hub, app: &Application, ledger: &Ledger) -> Vec<NeedChange> {
-        let dropped = &identities(&bound(ledger)) - &self.wanted();
-        let is_dropped = |instance: &Arc<Value>| dropped.contains(&ObjectRef::of(instance).identity());
-        let going = prunable(hub, app).into_iter().flatten().filter(is_dropped);
+    pub(super) async fn changes(
+        &self,
+        hub: &Hub,
+        app: &Application,
+        ledger: &Ledger,
+    ) -> anyhow::Result<Vec<NeedChange>> {
         let manifests = self.entries.values().filter_map(|entry| entry.manifest.clone());
-        manifests.map(NeedChange::Provide).chain(going.map(NeedChange::Discard)).collect()
+        let (mut changes, wanted) = (Vec::from_iter(manifests.map(NeedChange::Provide)), self.wanted());
+        for dropped in bound(ledger).iter().filter(|named| !wanted.contains(&named.identity())) {
+            let made = hub.stacks.find_made_for(&ledger.key, dropped).await?;
+            changes.extend(made.filter(|instance| may_prune(app, instance)).map(NeedChange::Discard));
+        }
+        Ok(changes)
     }
 
     fn wanted(&self) -> BTreeSet<String> {

@@ -176,7 +176,7 @@ async fn fill(
     }
     forecast.notes.extend(course(app, &rollout, empty_stage));
     forecast.notes.extend(survey.trouble().map(|(_, words)| format!("the need {words}")));
-    needs.extend(survey.changes(hub, app, &ledger));
+    needs.extend(survey.changes(hub, app, &ledger).await?);
     let unserved = |name: &ClusterName| survey.lacking.contains(name) && orders.get(name).is_some_and(Option::is_some);
     let clusters: Vec<_> = placement.targets.keys().filter(|name| unserved(name)).cloned().collect();
     orders.retain(|name, _| clusters.binary_search(name).is_err());
