@@ -69,7 +69,7 @@ impl Applier {
     pub(crate) async fn apply(&self, request: &Request<'_>, known_mine: bool) -> Result<DynamicObject, Refusal> {
         match self.apply_in_place(request, known_mine).await {
             Err(Refusal::Api(kube::Error::Api(status))) if status.is_invalid() => {
-                match self.try_as_new(request).await {
+                match self.try_as_new(request).await? {
                     AsNew::Refused => Err(kube::Error::Api(status).into()),
                     AsNew::Taken => Err(self.replace(request, &status).await?),
                     // What could not take the change has gone since, as one that is being replaced does.

@@ -199,7 +199,7 @@ impl Previewer<'_> {
         let is_adopted = !confirmed && !id.is("", "Namespace") && owner.claim(&live.metadata) == Claim::Nobody;
         let after = match applier.rehearse(request, &body, true).await {
             Err(kube::Error::Api(status))
-                if status.is_invalid() && applier.try_as_new(request).await != AsNew::Refused =>
+                if status.is_invalid() && applier.try_as_new(request).await? != AsNew::Refused =>
             {
                 let why = replace::fields(&status);
                 return match applier.bar(request) {

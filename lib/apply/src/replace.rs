@@ -26,18 +26,20 @@ pub(crate) enum AsNew {
 }
 
 impl Applier {
-    pub(crate) async fn try_as_new(&self, request: &Request<'_>) -> AsNew {
+    /// Fails where the server gives no verdict, as when it is busy or a webhook is down.
+    pub(crate) async fn try_as_new(&self, request: &Request<'_>) -> kube::Result<AsNew> {
         let Request { owner, kind, id, manifest, .. } = request;
         let rehearsal = manifest
             .body(id, Some(owner), None)
             .ok()
             .and_then(|body| kind.request(owner, id, Verb::Rehearse(body)).ok());
-        let Some(rehearsal) = rehearsal else { return AsNew::Refused };
+        let Some(rehearsal) = rehearsal else { return Ok(AsNew::Refused) };
         match self.client.request::<Value>(rehearsal).await {
-            Ok(_) => AsNew::Free,
+            Ok(_) => Ok(AsNew::Free),
             // The name is the last thing that the server checks.
-            Err(kube::Error::Api(status)) if status.is_already_exists() => AsNew::Taken,
-            Err(_) => AsNew::Refused,
+            Err(kube::Error::Api(status)) if status.is_already_exists() => Ok(AsNew::Taken),
+            Err(kube::Error::Api(status)) if status.code < 500 && status.code != 429 => Ok(AsNew::Refused),
+            Err(error) => Err(error),
         }
     }
 
