@@ -1,8 +1,10 @@
 //! Changes that need more than an apply: Jobs, an order among objects, and fields that cannot be edited.
 
+use std::sync::{Arc, OnceLock};
+
 use serde_json::{Value, json};
 
-use crate::harness::{Fleet, assert_says, manifests::*, until, until_equal};
+use crate::harness::{Fleet, Webhook, assert_says, manifests::*, until, until_equal};
 
 #[test]
 fn a_job_runs_once_for_each_spec_and_its_result_outlives_it() {
@@ -143,6 +145,43 @@ fn an_immutable_field_is_named_and_only_an_object_that_opts_in_is_replaced() {
     let why = &iad.get("statefulsets.apps", "fixed/db")["metadata"]["annotations"]["atoll.dev/kept"];
     assert_says(why.as_str().unwrap(), "its retention policy would delete its claims with it");
     assert_eq!(uids()[5], before[5]);
+}
+
+#[test]
+fn a_manifest_is_not_blamed_when_its_trial_gets_no_verdict_or_the_old_object_goes_meanwhile() {
+    let fleet = Fleet::shared();
+    let (app, iad) = (fleet.app("retried", &["iad"]), fleet.on("iad"));
+    let migration = |image| annotated(&job("migrate", image), "replace", "true");
+    app.deploy(&migration("migrate:1"));
+
+    // The first creation that it is asked about is the trial, which comes just after the refused apply.
+    let deletion = Arc::new(OnceLock::new());
+    let webhook = Webhook::serve({
+        let deletion = deletion.clone();
+        move |_| {
+            deletion.get_or_init(|| fleet.on("iad").try_kubectl("delete job migrate -n retried --wait=false", "").code);
+            json!([])
+        }
+    });
+    let rule = json!({"apiGroups": ["batch"], "apiVersions": ["v1"], "resources": ["jobs"], "operations": ["CREATE"]});
+    let configure = |client: &Value| iad.apply(admission("retried", "retried", rule.clone(), client));
+    let untrusted = "failed calling webhook";
+    configure(&json!({"url": webhook.client_config["url"]}));
+    let probe = || iad.try_kubectl("create -n retried --dry-run=server -f -", &job("probe", "job:1")).err;
+    until(probe, |said| said.contains(untrusted));
+    app.try_deploy(&migration("migrate:2"), "").ok();
+    app.says_of("iad", untrusted);
+    assert_eq!(app.states(), "iad=Progressing@2");
+
+    configure(&webhook.client_config);
+    app.is_ready_at(2);
+    assert_eq!(deletion.get(), Some(&Some(0)));
+    let log = fleet.log("iad-agent");
+    let complaints =
+        Vec::from_iter(log.lines().filter(|line| line.contains("cannot apply") && line.contains("retried")));
+    assert!(!complaints.is_empty() && complaints.iter().all(|line| line.contains(untrusted)), "{complaints:#?}");
+    iad.kubectl("delete mutatingwebhookconfiguration retried");
+    app.delete();
 }
 
 #[test]

@@ -81,14 +81,8 @@ fn inject(deployment: &Value) -> Value {
 fn what_an_injector_adds_or_rewrites_is_no_drift() {
     let fleet = Fleet::shared();
     let (app, dub, webhook) = (fleet.app("injected", &["dub"]), fleet.on("dub"), Webhook::serve(inject));
-    let configuration = |name: &str, namespace: &str, client: &Value| {
-        let rule = json!({"apiGroups": ["apps"], "apiVersions": ["v1"], "resources": ["deployments"], "operations": ["CREATE", "UPDATE"]});
-        let only = json!({"matchLabels": {"kubernetes.io/metadata.name": namespace}});
-        let hook = json!({"name": "inject.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None", "rules": [rule], "namespaceSelector": only, "clientConfig": client});
-        document(
-            json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration", "metadata": {"name": name}, "webhooks": [hook]}),
-        )
-    };
+    let rule = json!({"apiGroups": ["apps"], "apiVersions": ["v1"], "resources": ["deployments"], "operations": ["CREATE", "UPDATE"]});
+    let configuration = |name, namespace, client: &Value| admission(name, namespace, rule.clone(), client);
     dub.apply(namespace("injected") + &configuration("injector", "injected", &webhook.client_config));
     let rehearse =
         || dub.try_kubectl("create -n injected --dry-run=server -o json -f -", &deployment("probe", "a:1")).out;

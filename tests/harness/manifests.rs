@@ -63,6 +63,17 @@ pub(crate) fn widget(group: &str) -> String {
     )
 }
 
+/// Has a mutating webhook called for what `rule` matches in one namespace.
+pub(crate) fn admission(name: &str, namespace: &str, rule: Value, client: &Value) -> String {
+    let hook = json!({
+        "name": "hook.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None", "timeoutSeconds": 30,
+        "rules": [rule], "clientConfig": client,
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}},
+    });
+    let (version, kind) = ("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration");
+    document(json!({"apiVersion": version, "kind": kind, "metadata": {"name": name}, "webhooks": [hook]}))
+}
+
 pub(crate) fn namespace(name: &str) -> String {
     document(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}))
 }

@@ -8,7 +8,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 use tokio::{
     net::{TcpListener, TcpStream},
-    task::AbortHandle,
+    task::{AbortHandle, block_in_place},
 };
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
 
@@ -23,8 +23,8 @@ pub(crate) struct Webhook {
 struct Secured(TcpListener, TlsAcceptor);
 
 impl Webhook {
-    /// `mutate` gives the JSON patch for an object.
-    pub(crate) fn serve(mutate: fn(&Value) -> Value) -> Self {
+    /// `mutate` gives the JSON patch for an object. It may block.
+    pub(crate) fn serve(mutate: impl Fn(&Value) -> Value + Clone + Send + Sync + 'static) -> Self {
         let key = tls::generate_key().unwrap();
         let certificate = rcgen::CertificateParams::new(["127.0.0.1".to_owned()]).unwrap().self_signed(&key).unwrap();
         let own = tls::Credentials { certificate: certificate.der().to_vec(), key: key.serialize_der() };
@@ -32,9 +32,9 @@ impl Webhook {
         config.alpn_protocols.clear();
         let listener = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let url = format!("https://{}/", listener.local_addr().unwrap());
-        let review = async move |body: String| {
+        let review = move |body: String| async move {
             let request = &serde_json::from_str::<Value>(&body).unwrap()["request"];
-            let patch = BASE64_STANDARD.encode(mutate(&request["object"]).to_string());
+            let patch = BASE64_STANDARD.encode(block_in_place(|| mutate(&request["object"])).to_string());
             let response = json!({"uid": request["uid"], "allowed": true, "patchType": "JSONPatch", "patch": patch});
             let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response});
             ([("content-type", "application/json")], review.to_string())
