@@ -1,11 +1,12 @@
 //! Services that follow an application.
 
-use std::fs;
+use std::{fs, thread};
 
 use serde_json::{Value, json};
 
 use crate::harness::{
-    Fleet, Folder, assert_says, condition, crossplane::*, manifests::*, repository, run, stacks::*, until, until_equal,
+    Fleet, Folder, Proxy, SETTINGS, assert_says, condition, crossplane::*, manifests::*, repository, run, stacks::*,
+    until, until_equal,
 };
 
 const DATABASES: &str = "databases.db.example.com";
@@ -207,6 +208,40 @@ fn an_instance_is_pruned_only_once_no_cluster_has_its_details_and_a_chart_may_in
     hub.gone("taps.tap.test", "default/tapped-t");
     assert_eq!(app.value(&dub, "settings"), "tapped-t-dub");
     app.delete();
+}
+
+#[test]
+fn a_plan_that_drops_a_need_shows_the_deletion_and_waits_only_for_that_kind_to_be_read() {
+    let fleet = Fleet::tuned("--cluster fra=r/z", &[&SETTINGS[..], &[("ATOLL_COLLECT_AFTER", "5m")]].concat());
+    let (hub, proxy) = (fleet.hub(), Proxy::before_hub(&fleet));
+    fleet.sandbox("stop hub");
+    fleet.sandbox("start hub");
+    let body = "schema: {status: {name: \"${schema.metadata.name}\"}}";
+    hub.define("Ember", body);
+    let app = fleet.app("kindled", &["fra"]);
+    let sources = inline(&config_map("settings", "a"));
+    let ember = json!({"apiVersion": "ember.test/v1", "kind": "Ember", "metadata": {"annotations": {"atoll.dev/prune": "true"}}});
+    app.declare(json!({"sources": sources, "needs": [{"name": "e", "onMove": "Create", "create": ember}]}));
+    app.says(&["True Healthy"]);
+    let without =
+        application("kindled", json!({"sources": sources, "placementPolicy": "kindled", "targetNamespace": "kindled"}));
+    let plan = || run(&mut fleet.command("plan -f -"), &without);
+
+    proxy.fail(&["flints"]);
+    hub.apply(stack("Flint", body));
+    hub.says("stacks", "flint", &["flints cannot be read"]);
+    assert_says(&plan().out, "- delete Ember default/kindled-e");
+
+    proxy.fail(&["embers"]);
+    hub.says("stacks", "ember", &["embers cannot be read"]);
+    thread::scope(|scope| {
+        let planning = scope.spawn(plan);
+        let is_put_off =
+            |plan: &Value| condition(plan, "Ready").starts_with("Unknown HubError: the hub cannot answer yet: embers");
+        until(|| hub.list("plans", "default"), |plans| plans.iter().any(is_put_off));
+        proxy.fail(&[]);
+        assert_says(&planning.join().unwrap().out, "- delete Ember default/kindled-e");
+    });
 }
 
 #[test]

@@ -93,6 +93,7 @@ fn a_hub_that_cannot_list_removes_nothing_and_says_so() {
     app.says(&["Unknown InputsUnreadable: nothing changes while clusters cannot be read: the test says no"]);
     assert_eq!(fleet.probe("hub", "readyz"), (503, "clusters cannot be read: the test says no\n".to_owned()));
     assert_eq!(fleet.probe("hub", "healthz").0, 200);
+    fleet.atoll("explain blind").fails(2, "until then, the hub cannot answer yet: clusters cannot be read");
 
     // A hub that starts now has never seen a Cluster, a policy or a decision.
     proxy.fail(&["clusters", "placementpolicies", "deliveries", "revisions", "secrets", "jointokens"]);

@@ -11,6 +11,7 @@ use kube::{
 };
 
 use super::wait::{Waited, until_judged};
+use crate::output::plain;
 
 /// Puts a question to the hub, and gives its answer.
 pub(super) async fn ask(plans: &Api<Plan>, question: PlanSpec, within: Duration) -> anyhow::Result<PlanStatus> {
@@ -24,7 +25,7 @@ pub(super) async fn ask(plans: &Api<Plan>, question: PlanSpec, within: Duration)
         |plan| Some(&plan.status.as_ref()?.conditions),
         within,
         Duration::ZERO,
-        |_| {},
+        |hindrance| eprintln!("{}", plain(hindrance)),
     )
     .await;
     // If this fails, the hub deletes it in time.

@@ -65,6 +65,7 @@ where
         let mut said = String::new();
         loop {
             let Some(object) = seen.borrow_and_update().clone() else {
+                anyhow::ensure!(said.is_empty(), "{} was deleted; until then, {said}", written.name_any());
                 anyhow::bail!("{} was deleted", written.name_any())
             };
             let current = conditions(&object).filter(|status| status.observed_generation >= object.meta().generation);

@@ -2,16 +2,18 @@
 
 use std::{sync::Arc, time::Duration};
 
-use atoll_api::{Application, Explain, Explanation, Inspect, Packet, Plan, PlanStatus, READY, Standing, Verdict};
+use atoll_api::{
+    Application, Explain, Explanation, Inspect, Packet, Plan, PlanStatus, READY, RECONCILING, Standing, Verdict,
+};
 use atoll_proto::{Bundle, Shelf, ShelfError};
-use atoll_service::tolerate;
+use atoll_service::{describe, tolerate};
 use k8s_openapi::{ByteString, jiff::Timestamp};
 use kube::{Api, ResourceExt, api::DeleteParams, core::Status};
 
 use crate::{
     application::{self, Edits},
-    cache::Key,
-    controller::Outcome,
+    cache::{Key, Unreadable},
+    controller::{Outcome, is_stale},
     hub::Hub,
     status,
 };
@@ -22,7 +24,7 @@ const LIFETIME_OF_INSPECTION: Duration = Duration::from_secs(60);
 
 pub(crate) async fn reconcile(hub: Arc<Hub>, plan: Arc<Plan>) -> Outcome {
     let key = Key::of(&plan.metadata);
-    let answered = plan.status.as_ref().and_then(|status| status.conditions.get(READY));
+    let answered = plan.status.as_ref().and_then(|status| status.conditions.get(READY)).filter(|_| !is_put_off(&plan));
     let since = answered.map(|ready| ready.last_transition_time.clone()).or(plan.creation_timestamp());
     let age = since.and_then(|since| Timestamp::now().duration_since(since.0).try_into().ok()).unwrap_or_default();
     let lifetime = match (&plan.spec.managed, &plan.spec.inspect) {
@@ -37,30 +39,60 @@ pub(crate) async fn reconcile(hub: Arc<Hub>, plan: Arc<Plan>) -> Outcome {
         );
     };
     // One about managed resources is for their Provider to answer.
-    if hub.inputs().is_err() || answered.is_some() || plan.spec.managed.is_some() {
+    if answered.is_some() || plan.spec.managed.is_some() {
         return Ok(Some(left));
     }
+    match hub.inputs() {
+        Ok(()) => {
+            if let Err(error) = answer(&hub, &key, &plan).await {
+                if !is_stale(&error) {
+                    put_off(&hub, &plan, "HubError", &describe(&*error)).await.ok();
+                }
+                return Err(error);
+            }
+        }
+        Err(Unreadable::Loading(_)) => {}
+        Err(trouble) => put_off(&hub, &plan, "InputsUnreadable", &trouble.to_string()).await?,
+    }
+    Ok(Some(left))
+}
+
+/// Whether its status only says why it has no answer yet.
+pub(crate) fn is_put_off(plan: &Plan) -> bool {
+    plan.status.as_ref().is_some_and(|status| status.conditions.is(RECONCILING))
+}
+
+async fn put_off(hub: &Hub, plan: &Plan, reason: &'static str, why: &str) -> kube::Result<()> {
+    let verdict = Standing::Unknown.because(reason, format!("the hub cannot answer yet: {why}"));
+    report(hub, plan, PlanStatus::default(), &verdict).await
+}
+
+async fn report(hub: &Hub, plan: &Plan, mut next: PlanStatus, verdict: &Verdict) -> kube::Result<()> {
+    next.conditions = plan.status.as_ref().map(|old| old.conditions.clone()).unwrap_or_default();
+    next.conditions.judge(plan.metadata.generation, verdict, Timestamp::now());
+    status::write(hub, &hub.plans, plan, plan.status.as_ref(), &next).await
+}
+
+async fn answer(hub: &Hub, key: &Key, plan: &Plan) -> anyhow::Result<()> {
     let mut next = PlanStatus::default();
     let verdict = match (&plan.spec.explain, &plan.spec.preview, &plan.spec.pending) {
-        (Some(question), ..) => explain(&hub, &key, question).await?.map(|answer| next.explain = Some(answer)),
-        (.., Some(name)) => match stored(&hub, &key.sibling(name)) {
+        (Some(question), ..) => explain(hub, key, question).await?.map(|answer| next.explain = Some(answer)),
+        (.., Some(name)) => match stored(hub, &key.sibling(name)) {
             Ok(app) => {
-                foresee(&hub, &key.namespace, &Edits::none_but(app)).await?.map(|answer| next.preview = Some(answer))
+                foresee(hub, &key.namespace, &Edits::none_but(app)).await?.map(|answer| next.preview = Some(answer))
             }
             Err(verdict) => Err(verdict),
         },
         (_, Some(packet), _) => {
-            preview(&hub, &key.namespace, packet, plan.spec.stacks).await?.map(|answer| next.preview = Some(answer))
+            preview(hub, &key.namespace, packet, plan.spec.stacks).await?.map(|answer| next.preview = Some(answer))
         }
         _ => match &plan.spec.inspect {
-            Some(question) => inspect(&hub, &key, question).await?.map(|answer| next.inspect = Some(answer)),
+            Some(question) => inspect(hub, key, question).await?.map(|answer| next.inspect = Some(answer)),
             None => Err(Standing::Stalled.because("Invalid", "it asks nothing that this hub knows how to answer")),
         },
     };
     let verdict = verdict.err().unwrap_or(Standing::Ready.because("Answered", "the answer is in the status"));
-    next.conditions.judge(plan.metadata.generation, &verdict, Timestamp::now());
-    status::write(&hub, &hub.plans, &plan, plan.status.as_ref(), &next).await?;
-    Ok(Some(left))
+    Ok(report(hub, plan, next, &verdict).await?)
 }
 
 fn stored(hub: &Hub, app: &Key) -> Result<Arc<Application>, Verdict> {

@@ -214,7 +214,10 @@ pub(crate) fn provider(hub: &Hub, edit: Edit<'_, Provider>) {
 }
 
 pub(crate) fn plan(hub: &Hub, edit: Edit<'_, Plan>) {
-    hub.queues.plans.post(Urgent, [edit.key.clone()]);
+    // Saying why it has no answer must not cut short the wait before the next try.
+    if edit.old.is_none() || !edit.new.is_some_and(crate::plan::is_put_off) {
+        hub.queues.plans.post(Urgent, [edit.key.clone()]);
+    }
 }
 
 pub(crate) fn revision(hub: &Hub, edit: Edit<'_, Revision>) {
