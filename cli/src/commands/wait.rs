@@ -13,6 +13,7 @@ use tokio::{
 
 /// A stall can be left over from before the command's own write mended its cause, so it has to last this long.
 const STALL_LASTS: Duration = Duration::from_secs(2);
+const UNSEEN: &str = "the hub has not looked at it; is the hub running? If so, its log says what it cannot read";
 
 pub(super) enum Waited<K> {
     Ready(K),
@@ -70,8 +71,7 @@ where
             };
             let current = conditions(&object).filter(|status| status.observed_generation >= object.meta().generation);
             let ready = current.and_then(|status| status.get(READY));
-            let message =
-                ready.map_or("the hub has not looked at it; is the hub running?", |ready| &ready.message).to_owned();
+            let message = ready.map_or(UNSEEN, |ready| &ready.message).to_owned();
             let (busy, stalled) = current.map_or((true, false), |status| (status.is(RECONCILING), status.is(STALLED)));
             if !busy && current.is_some_and(|status| status.is(READY)) {
                 return Ok(Waited::Ready(object));
