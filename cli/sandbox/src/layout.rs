@@ -17,7 +17,8 @@ use crate::{ClusterSpec, spec::HUB};
 /// Each sandbox takes one block of ports, below the range from which the kernel gives outgoing connections theirs.
 const PORTS: std::ops::Range<u16> = 10_048..32_000;
 const BLOCK: u16 = 64;
-pub(crate) const MAX_CLUSTERS: usize = (BLOCK as usize - 5) / 2;
+/// Five ports are the hub's, and the last is for a [`Reservation`].
+pub(crate) const MAX_CLUSTERS: usize = (BLOCK as usize - 6) / 2;
 
 pub struct Sandbox {
     pub(crate) dir: PathBuf,
@@ -88,12 +89,12 @@ impl Sandbox {
     }
 
     /// Makes a new sandbox's folders. All that `down` will delete must be the sandbox's own.
-    pub(crate) fn create(&self) -> anyhow::Result<Layout> {
+    pub(crate) fn create(&self, ports: &Reservation) -> anyhow::Result<Layout> {
         let [state, logs] = ["state", "logs"].map(|name| self.dir.join(name));
         for path in [&state, &logs, &self.kubeconfig(HUB)] {
             self.claim(path)?;
         }
-        let layout = Layout { first_port: free_block()?, clusters: Vec::new() };
+        let layout = Layout { first_port: ports.first, clusters: Vec::new() };
         fs::create_dir_all(&logs).with_context(|| format!("cannot make {}", logs.display()))?;
         DirBuilder::new().mode(0o700).create(state)?;
         self.save(&layout)?;
@@ -162,15 +163,27 @@ impl Layout {
     }
 }
 
-/// A running sandbox's etcd holds the first port of its block, and so keeps the block for it while other parts are stopped.
-pub(crate) fn free_block() -> anyhow::Result<u16> {
-    for _ in 0..200 {
-        let first = PORTS.start + BLOCK * rand::random_range(0..(PORTS.end - PORTS.start) / BLOCK);
-        if (first..first + BLOCK).all(|port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok()) {
-            return Ok(first);
+/// A free block of ports, which no other new sandbox takes while this lives. From its start, the sandbox's etcd holds the
+/// first port, and so keeps the block while other parts are stopped.
+pub(crate) struct Reservation {
+    first: u16,
+    _last: TcpListener,
+}
+
+impl Reservation {
+    pub(crate) fn make() -> anyhow::Result<Self> {
+        let listen = |port| TcpListener::bind((Ipv4Addr::LOCALHOST, port));
+        for _ in 0..200 {
+            let first = PORTS.start + BLOCK * rand::random_range(0..(PORTS.end - PORTS.start) / BLOCK);
+            let last = first + BLOCK - 1;
+            if let Ok(held) = listen(last)
+                && (first..last).all(|port| listen(port).is_ok())
+            {
+                return Ok(Self { first, _last: held });
+            }
         }
+        bail!("found no {BLOCK} free ports in a row between {} and {}", PORTS.start, PORTS.end)
     }
-    bail!("found no {BLOCK} free ports in a row between {} and {}", PORTS.start, PORTS.end)
 }
 
 /// Replaces a file at one stroke, readable by its owner alone.
@@ -179,4 +192,17 @@ pub(crate) fn write_private(path: &Path, text: &str) -> anyhow::Result<()> {
     file.write_all(text.as_bytes())?;
     file.persist(path).with_context(|| format!("cannot write {}", path.display()))?;
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn sandboxes_that_start_together_get_different_ports() {
+        let held = Vec::from_iter((0..80).map(|_| Reservation::make().unwrap()));
+        assert_eq!(BTreeSet::from_iter(held.iter().map(|ports| ports.first)).len(), held.len());
+    }
 }

@@ -13,7 +13,7 @@ use tokio::net::TcpStream;
 
 use crate::{
     ClusterSpec, Part, Sandbox, Tools,
-    layout::{Layout, MAX_CLUSTERS, Plane},
+    layout::{Layout, MAX_CLUSTERS, Plane, Reservation},
     programs::ETCD,
 };
 
@@ -48,7 +48,16 @@ impl Sandbox {
             }
         }
         ensure!(all.len() <= MAX_CLUSTERS, "a sandbox has at most {MAX_CLUSTERS} clusters");
-        let layout = Layout { clusters: all, ..existing.map_or_else(|| self.create(), Ok)? };
+        // Held to the end, since nothing listens on a new sandbox's ports at first.
+        let ports;
+        let mut layout = match existing {
+            Some(layout) => layout,
+            None => {
+                ports = Reservation::make()?;
+                self.create(&ports)?
+            }
+        };
+        layout.clusters = all;
         self.launch(tools, layout, async |launch| {
             self.save(&launch.layout)?;
             self.make_credentials()?;
