@@ -162,14 +162,33 @@ fn a_bad_secret_stops_at_the_budget(fleet: &Fleet, agents: &[SimulatedAgent]) {
     let app = started(fleet, "secretive", json!({"match": names(0..8)}), spec);
     rotate(FAILS);
     until(|| app.object()["status"]["clusters"]["failed"].clone(), |failed| failed == 2);
-    hub.writes_when_quiet(Duration::from_secs(1));
-    fleet.sandbox("stop hub");
-    fleet.sandbox("start hub");
-    fleet.await_reconciled(19);
-    assert_eq!((having(FAILS), having("good")), (2, 6));
+    // The second time, no status says which clusters have taken it, as after a restore.
+    for loses_status in [false, true] {
+        hub.writes_when_quiet(Duration::from_secs(1));
+        fleet.sandbox("stop hub");
+        if loses_status {
+            let restorer = "--as admin --as-group system:masters --as-group atoll:restorers";
+            let patch = json!([{"op": "remove", "path": "/status"}]);
+            hub.kubectl(&format!(
+                "patch deliveries secretive-0 --subresource status --type json -p {patch} {restorer}"
+            ));
+        }
+        fleet.sandbox("start hub");
+        fleet.await_reconciled(19);
+        hub.writes_when_quiet(Duration::from_secs(1));
+        assert_eq!((having(FAILS), having("good")), (2, 6));
+    }
     rotate("best");
     until_equal(|| having("best"), 8);
     app.says(&["True Healthy"]);
+
+    // Copies that are no longer chosen still serve.
+    app.place(json!({"names": ["nobody"]}));
+    app.says(&["False NoEligibleCluster"]);
+    rotate(FAILS);
+    until(|| having(FAILS), |failing| *failing > 0);
+    hub.writes_when_quiet(Duration::from_secs(1));
+    assert_eq!((having(FAILS), having("best")), (1, 7));
     app.delete();
 }
 

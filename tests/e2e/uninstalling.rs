@@ -51,6 +51,8 @@ fn deleting_a_cluster_record_or_atolls_own_definitions_touches_no_workload() {
     // With its Cluster gone, the deletion waits until it is abandoned. When the cluster is back, it has the leftovers.
     fleet.atoll("abandon solo").fails(2, "solo is connected, so it is not gone");
     hub.kubectl("delete atollcluster solo");
+    app.says(&["False ClusterMissing: nothing changes while there is no Cluster solo"]);
+    assert!(hub.get("deliveries", "default/survivor-0")["spec"]["clusters"][0]["leaving"].is_null());
     hub.kubectl("delete atollapp survivor --wait=false");
     app.says(&["False ClusterMissing", "run `atoll abandon solo`"]);
     assert_says(&fleet.atoll("abandon solo").ok(), "default/survivor   1");

@@ -56,8 +56,11 @@ impl Reports {
                 let kept = before.as_ref().and_then(Run::share).map_or(i32::MAX, |share| share.replicas);
                 let ready_replicas = entry.report.ready_replicas.min(kept)
                     * i32::from(removal == 0 && workload(&held) == workload(&before));
+                let was_well = entry.report.state() == State::Ready || entry.report.adjusting;
+                let keeps_revision = held.as_ref().zip(before).is_some_and(|(new, old)| new.revision == old.revision);
                 entry.report = Report {
                     app: Some(app.clone()),
+                    adjusting: was_well && keeps_revision && state == State::Progressing,
                     held,
                     state: state.into(),
                     removal,
@@ -92,6 +95,7 @@ impl Reports {
             if taken.as_ref() == Some(action) {
                 *looked_at = true;
                 report.set_state(state);
+                report.adjusting &= state != State::Ready;
                 report.ready_replicas = ready_replicas;
                 report.message = clip(message, 1024);
                 report.held.take_if(|_| state == State::Removed);
@@ -164,5 +168,27 @@ mod tests {
         reports.progress(&app, &order(3), State::Ready, "", 3);
         [1, 3].into_iter().for_each(|replicas| reports.take(&app, order(replicas)));
         assert_eq!(reports.get(&app).map(|report| report.ready_replicas), Some(1));
+    }
+
+    #[test]
+    fn only_a_change_within_a_revision_that_was_ready_is_an_adjustment() {
+        use State::*;
+        let (reports, app) = (Reports::default(), AppKey::new("default", "shop"));
+        let is_adjusting = || reports.get(&app).unwrap().adjusting;
+        // Each with whether it is adjusting as it takes the order, and once it has come to that state.
+        for (revision, digest, state, expected) in [
+            (1, "a", Failed, [false, false]),
+            (1, "b", Ready, [false, false]),
+            (1, "c", Failed, [true, true]),
+            (1, "d", Ready, [true, false]),
+            (1, "e", Progressing, [true, true]),
+            (2, "f", Progressing, [false, false]),
+        ] {
+            let order = Action::Run(Run { revision, digest: digest.to_owned(), ..Run::default() });
+            reports.take(&app, order.clone());
+            let at_first = is_adjusting();
+            reports.progress(&app, &order, state, "", 0);
+            assert_eq!([at_first, is_adjusting()], expected, "{digest}");
+        }
     }
 }

@@ -180,7 +180,8 @@ fn invalid(flaw: Flaw) -> Verdict {
     Standing::Stalled.because("InvalidRollout", format!("nothing changes: {flaw}"))
 }
 
-/// Deleting a Cluster says nothing of what runs there, so nothing is added elsewhere to make up for it.
+/// Deleting a Cluster says nothing of what runs there, so nothing is added elsewhere to make up for it. Nor is
+/// anything decided while none of its Clusters is there, as midway through a restore.
 pub(super) fn refuse_stand_ins(hub: &Hub, request: &Request<'_>, placement: &Placement) -> Result<(), Verdict> {
     let dropped = request
         .standing
@@ -191,8 +192,9 @@ pub(super) fn refuse_stand_ins(hub: &Hub, request: &Request<'_>, placement: &Pla
     let has_stand_in = || {
         request.demand.divided.is_some() || placement.targets.keys().any(|name| !request.standing.contains_key(name))
     };
+    let has_none_left = || request.standing.keys().all(|name| ledger::cluster(hub, name).is_none());
     match missing.first() {
-        Some(first) if has_stand_in() => Err(Standing::Stalled.because(
+        Some(first) if has_stand_in() || has_none_left() => Err(Standing::Stalled.because(
             "ClusterMissing",
             format!(
                 "nothing changes while there is no Cluster {}; join it again, or run `atoll abandon {first}`",

@@ -35,7 +35,9 @@ pub(super) fn next(
         None => before.cloned(),
     };
     let is_well = after.as_ref().is_some_and(|after| after.state == ClusterState::Ready);
-    let is_renewing = rendering.as_ref().is_some_and(|rendering| rendering.is_renewing);
+    // The agent's word outlasts a hub and its records, and the hub's outlasts an agent.
+    let is_renewing = report.is_some_and(|report| report.adjusting)
+        || rendering.as_ref().is_some_and(|rendering| rendering.is_renewing);
     match rendering {
         Some(Rendering { revision, outcome: Some(Err(why)), .. }) => {
             let said = after.or_else(|| reported(name, &Report::default(), before, now))?;
@@ -156,5 +158,8 @@ mod tests {
         let starting = heard(false, None);
         let adjusting = [heard(true, None), heard(true, Some(&starting)), starting].map(|after| after.adjusting);
         assert_eq!(adjusting, [true, true, false]);
+
+        let told = Report { adjusting: true, ..report };
+        assert!(next(&name, Some(&told), None, None, Timestamp::UNIX_EPOCH).unwrap().adjusting);
     }
 }

@@ -168,13 +168,13 @@ pub(crate) async fn reconcile(hub: Arc<Hub>, app: Arc<Application>) -> Outcome {
     }
     failed.into_iter().for_each(|(cluster, rendered)| hub.fleet.render(&cluster, &name, rendered));
     let Pass { is_blind, is_whole, results, again_at, .. } = pass;
-    let Turns { has_waiters, renewing, .. } = turns;
+    let Turns { has_waiters, renewing, grows_in, .. } = turns;
     let is_whole = is_whole && !has_waiters;
     hub.renderings
         .applications
         .lock()
         .insert(key, Memory { is_blind, is_whole, bound, results, has_waiters, renewing });
-    Ok(again_at.map(|at| at.saturating_duration_since(Instant::now())))
+    Ok(again_at.map(|at| at.saturating_duration_since(Instant::now())).into_iter().chain(grows_in).min())
 }
 
 /// Works out again what a pass has, for an agent that fetches it.

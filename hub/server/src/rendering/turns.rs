@@ -1,14 +1,14 @@
 //! A new value of a Secret or of a Cluster's field makes no revision, and passes no stage. It still reaches no more
 //! clusters at once than `maxUnavailable` allows, and none that is frozen.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use atoll_api::{Application, ClusterName, ClusterState, Content, Held};
 use atoll_gateway::{Heard, Rendered};
-use atoll_proto::wire::{AppKey, State};
+use atoll_proto::wire::{AppKey, Report, State};
 use atoll_scheduler::Pace;
 
-use crate::{cache::key_of, hold, hub::Hub};
+use crate::{cache::key_of, hold, hub::Hub, restoration};
 
 /// The clusters that were healthy when they were given new objects, and are not yet again; each with its revision then.
 pub(super) type Renewing = BTreeMap<ClusterName, i64>;
@@ -18,6 +18,8 @@ pub(super) struct Turns<'a> {
     app: &'a AppKey,
     /// Less what a rollout uses.
     budget: usize,
+    /// When the clusters that have not been heard from cease to count against it.
+    pub(super) grows_in: Option<Duration>,
     /// What each cluster that might have to wait is to run, whether it is frozen, and whether it may run that already.
     orders: BTreeMap<ClusterName, (Content, bool, bool)>,
     pub(super) renewing: Renewing,
@@ -27,13 +29,18 @@ pub(super) struct Turns<'a> {
 impl<'a> Turns<'a> {
     pub(super) fn new(hub: &'a Hub, key: &'a AppKey, app: &Application, mut renewing: Renewing) -> Self {
         let slices: Vec<_> = hub.deliveries.numbered::<u32>(&key_of(key)).into_values().flatten().collect();
-        let count = slices.iter().flat_map(|slice| &slice.spec.clusters).filter(|decision| !decision.leaving).count();
-        let budget = Pace::check(app.spec.rollout.as_ref()).map_or(1, |pace| pace.budget(count));
+        let pace = Pace::check(app.spec.rollout.as_ref());
+        let budget_of = |count| pace.as_ref().map_or(1, |pace| pace.budget(count));
+        let running = slices.iter().flat_map(|slice| &slice.spec.clusters).filter(|it| it.removal.is_none());
+        let budget = budget_of(running.clone().filter(|decision| !decision.leaving).count());
+        // A copy that is leaving adds nothing to the budget. It takes its turn all the same, as it may be what serves.
+        let copies = running.count();
+        let is_bounded = budget_of(copies) < copies;
         let (mut orders, mut on_trial, frozen) = (BTreeMap::new(), Vec::new(), hold::frozen(hub, &key_of(key)));
         let course = slices.iter().find_map(|slice| slice.spec.journal.as_ref()?.rollout.as_ref());
         // One that has failed must not keep a revoked password in use.
         let rolling = course
-            .filter(|course| budget < count && !course.complete && course.failure.is_none())
+            .filter(|course| is_bounded && !course.complete && course.failure.is_none())
             .map(|course| course.revision);
         for slice in &slices {
             let said: BTreeMap<_, _> =
@@ -54,21 +61,9 @@ impl<'a> Turns<'a> {
                 if let Some(revision) = adjusting.and_then(|said| said.revision) {
                     renewing.entry(decision.name.clone()).or_insert(revision);
                 }
-                let content = content.filter(|_| is_frozen || budget < count);
+                let content = content.filter(|_| is_frozen || is_bounded);
                 orders
                     .extend(content.map(|content| (decision.name.clone(), (content.clone(), is_frozen, may_have_it))));
-            }
-        }
-        let is_through = |(name, heard): &(ClusterName, Heard)| {
-            let Heard::Report { report, .. } = heard else { return false };
-            let given = hub.fleet.rendered(name, key).and_then(|rendered| rendered.outcome.clone().ok());
-            let held = report.held.as_ref().and_then(|run| run.digest.parse().ok());
-            (report.state() == State::Ready && given.is_none_or(|given| Some(given) == held))
-                || report.declined.is_some()
-        };
-        for heard in hub.fleet.heard(key, renewing.keys()) {
-            if !orders.contains_key(&heard.0) || is_through(&heard) {
-                renewing.remove(&heard.0);
             }
         }
         let is_unproven = |heard: &Heard| match heard {
@@ -77,14 +72,41 @@ impl<'a> Turns<'a> {
             }
             _ => true,
         };
-        let in_use = hub
-            .fleet
-            .heard(key, on_trial)
-            .iter()
-            .filter(|(name, heard)| !renewing.contains_key(name) && is_unproven(heard))
-            .count();
-        let budget = budget.saturating_sub(in_use);
-        Self { hub, app: key, budget, orders, renewing, has_waiters: false }
+        let mut turns = Self { hub, app: key, budget, grows_in: None, orders, renewing, has_waiters: false };
+        turns.listen();
+        let trials = hub.fleet.heard(key, on_trial);
+        let in_use = trials.iter().filter(|(name, heard)| !turns.renewing.contains_key(name) && is_unproven(heard));
+        turns.budget = turns.budget.saturating_sub(in_use.count());
+        turns
+    }
+
+    /// Goes by the agents for whose turn has begun or ended, since a status may be late, or lost in a restore.
+    fn listen(&mut self) {
+        let (hub, key) = (self.hub, self.app);
+        let grace = hub.grace_left().max(restoration::time_left(hub));
+        self.renewing.retain(|name, _| self.orders.contains_key(name));
+        let is_through = |name: &ClusterName, report: &Report| {
+            let given = hub.fleet.rendered(name, key).and_then(|rendered| rendered.outcome.clone().ok());
+            let held = report.held.as_ref().and_then(|run| run.digest.parse().ok());
+            (report.state() == State::Ready && given.is_none_or(|given| Some(given) == held))
+                || report.declined.is_some()
+        };
+        for (name, heard) in hub.fleet.heard(key, self.orders.keys()) {
+            let is_noted = self.renewing.contains_key(&name);
+            match heard {
+                Heard::Report { report, .. } if (is_noted || report.adjusting) && is_through(&name, &report) => {
+                    self.renewing.remove(&name);
+                }
+                Heard::Report { report, .. } if report.adjusting => {
+                    self.renewing.extend(report.held.as_ref().map(|run| (name, run.revision)));
+                }
+                // It may be taking its turn, and still has time to say so.
+                Heard::NotYet if grace.is_some() && !is_noted => {
+                    (self.budget, self.grows_in) = (self.budget.saturating_sub(1), grace);
+                }
+                _ => {}
+            }
+        }
     }
 
     /// What a cluster is to be told of its rendering; `None` until it has said what it has.
