@@ -1,5 +1,6 @@
 //! Absence is never an order to delete.
 
+use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 
 use crate::harness::{Fleet, assert_says, manifests::*, stacks::map, until, until_equal};
@@ -92,7 +93,16 @@ fn applications_that_go_with_their_definition_under_a_healthy_hub_take_nothing_a
 
     // The rest of the manual's recipe ends too, and leaves what an instance made.
     let definitions = crate::harness::repository("deploy/crds.yaml");
-    hub.kubectl("delete crd -l atoll.dev/stack=crossplane_apis --timeout 2m");
+    let crossplanes = "crd -l atoll.dev/stack=crossplane_apis";
+    let made_at = || -> Vec<Timestamp> {
+        let times = hub.kubectl(&format!("get {crossplanes} -o jsonpath={{.items[*].metadata.creationTimestamp}}"));
+        times.split_whitespace().map(|time| time.parse().unwrap()).collect()
+    };
+    let deleted_at = Timestamp::now();
+    hub.kubectl(&format!("delete {crossplanes} --timeout 2m"));
+    // The hub puts them back, but not so soon that kubectl could take the new ones for the old.
+    let again = until(made_at, |times| times.len() == 4);
+    assert!(again.iter().all(|at| at.duration_since(deleted_at).as_secs() >= 2), "{deleted_at}: {again:?}");
     hub.kubectl(&format!("delete -f {definitions} --ignore-not-found --timeout 2m"));
     hub.kubectl("delete crd -l atoll.dev/stack --timeout 2m");
     assert_eq!(

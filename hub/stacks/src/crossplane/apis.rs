@@ -3,13 +3,15 @@
 use std::time::Duration;
 
 use anyhow::bail;
-use atoll_api::{Conditions, Stack};
+use atoll_api::{Conditions, ObjectRef, Stack};
 use atoll_apply::Health;
 use atoll_render::stack::crossplane::{GROUP, PACKAGE_GROUP};
-use atoll_service::{Backoff, describe};
+use atoll_service::{Backoff, Key, Outcome, describe};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{Api, ResourceExt};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use crate::{
     Stacks,
@@ -20,6 +22,8 @@ use crate::{
 pub(super) const OWNER: &str = "crossplane_apis";
 /// Crossplane has it, and Atoll does not.
 const TELLTALE: &str = "compositionrevisions.apiextensions.crossplane.io";
+/// `kubectl delete` never ends if a definition comes back just as it begins to wait for that to go.
+const PUT_BACK_AFTER: Duration = Duration::from_secs(3);
 
 /// Tries until the API server answers, and until it serves them.
 pub(super) async fn install(stacks: &Stacks) -> anyhow::Result<()> {
@@ -56,7 +60,29 @@ async fn foreign(stacks: &Stacks) -> kube::Result<Option<String>> {
     Ok(None)
 }
 
-pub(super) async fn keep(stacks: &Stacks) -> Result<Health, Refusal> {
+/// How many of the definitions are missing, and since when.
+#[derive(Default)]
+pub(super) struct Gap(Mutex<Option<(usize, Instant)>>);
+
+impl Gap {
+    /// Undoes edits and deletions of the definitions.
+    pub(super) async fn mend(&self, stacks: &Stacks) -> Outcome {
+        let is_missing = |own: &&Value| stacks.definitions.get(&Key::global(&ObjectRef::of(own).name)).is_none();
+        match self.time_left(definitions().iter().filter(is_missing).count()) {
+            None => Ok(keep(stacks).await.map(|_| None)?),
+            left => Ok(left),
+        }
+    }
+
+    fn time_left(&self, missing: usize) -> Option<Duration> {
+        let mut seen = self.0.lock();
+        let since = seen.filter(|(before, _)| missing <= *before).map_or_else(Instant::now, |(_, since)| since);
+        *seen = (missing > 0).then_some((missing, since));
+        PUT_BACK_AFTER.checked_sub(seen.as_ref()?.1.elapsed())
+    }
+}
+
+async fn keep(stacks: &Stacks) -> Result<Health, Refusal> {
     let mut all = Vec::new();
     for manifest in definitions() {
         all.push(Health::of_object(

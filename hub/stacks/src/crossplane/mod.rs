@@ -35,6 +35,7 @@ type Judged = (Result<Reading<Composition>, Flaw>, Arc<Live>);
 pub(crate) struct Crossplane {
     pub(crate) definitions: Arc<View>,
     pub(crate) compositions: Arc<View>,
+    gap: apis::Gap,
 }
 
 pub(crate) fn is_owner(owner: &str) -> bool {
@@ -51,7 +52,11 @@ impl Crossplane {
         let of = |kind| {
             view(ApiResource::from_gvk(&GroupVersionKind::gvk(crossplane::GROUP, "v1", kind)), false, Scope::Crossplane)
         };
-        Self { definitions: of("CompositeResourceDefinition"), compositions: of("Composition") }
+        Self {
+            definitions: of("CompositeResourceDefinition"),
+            compositions: of("Composition"),
+            gap: apis::Gap::default(),
+        }
     }
 
     /// Fails where Crossplane itself is installed.
@@ -100,7 +105,7 @@ pub(crate) async fn reconcile(stacks: &Stacks, owner: &str) -> Outcome {
     let Some(views) = &stacks.crossplane else { return Ok(None) };
     stacks.ready().await?;
     if owner == apis::OWNER {
-        return Ok(apis::keep(stacks).await.map(|_| None)?);
+        return views.gap.mend(stacks).await;
     }
     for view in [&views.definitions, &views.compositions] {
         view.ready().await?;
