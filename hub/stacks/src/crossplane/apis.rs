@@ -1,6 +1,6 @@
 //! The CustomResourceDefinitions of Crossplane's own kinds, which the hub installs unless Crossplane has.
 
-use std::time::Duration;
+use std::{collections::HashMap, time::Duration};
 
 use anyhow::bail;
 use atoll_api::{Conditions, ObjectRef, Stack};
@@ -16,7 +16,7 @@ use tokio::time::Instant;
 use crate::{
     Stacks,
     stack::acceptance,
-    view::{Mode, Refusal},
+    view::{Body, Mode, Refusal},
 };
 
 pub(super) const OWNER: &str = "crossplane_apis";
@@ -60,25 +60,35 @@ async fn foreign(stacks: &Stacks) -> kube::Result<Option<String>> {
     Ok(None)
 }
 
-/// How many of the definitions are missing, and since when.
+/// Since when each definition has been missing.
 #[derive(Default)]
-pub(super) struct Gap(Mutex<Option<(usize, Instant)>>);
+pub(super) struct Gaps(Mutex<HashMap<Key, Instant>>);
 
-impl Gap {
+impl Gaps {
     /// Undoes edits and deletions of the definitions.
     pub(super) async fn mend(&self, stacks: &Stacks) -> Outcome {
-        let is_missing = |own: &&Value| stacks.definitions.get(&Key::global(&ObjectRef::of(own).name)).is_none();
-        match self.time_left(definitions().iter().filter(is_missing).count()) {
-            None => Ok(keep(stacks).await.map(|_| None)?),
-            left => Ok(left),
+        let (view, mut waits) = (&stacks.definitions, Vec::new());
+        for manifest in definitions() {
+            let key = Key::global(&ObjectRef::of(&manifest).name);
+            // It is looked at once, as it may go at any moment.
+            let is_due = match view.get(&key) {
+                Some(live) => {
+                    self.0.lock().remove(&key);
+                    !live.is_deleted() && !view.is_current(&live, &Body::new(manifest.clone()))
+                }
+                None => {
+                    let since = *self.0.lock().entry(key.clone()).or_insert_with(Instant::now);
+                    let wait = PUT_BACK_AFTER.checked_sub(since.elapsed());
+                    waits.extend(wait);
+                    wait.is_none()
+                }
+            };
+            if is_due {
+                acceptance::keep(stacks, view, OWNER, manifest, Mode::Real).await?;
+                self.0.lock().remove(&key);
+            }
         }
-    }
-
-    fn time_left(&self, missing: usize) -> Option<Duration> {
-        let mut seen = self.0.lock();
-        let since = seen.filter(|(before, _)| missing <= *before).map_or_else(Instant::now, |(_, since)| since);
-        *seen = (missing > 0).then_some((missing, since));
-        PUT_BACK_AFTER.checked_sub(seen.as_ref()?.1.elapsed())
+        Ok(waits.into_iter().min())
     }
 }
 

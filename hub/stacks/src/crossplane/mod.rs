@@ -35,7 +35,7 @@ type Judged = (Result<Reading<Composition>, Flaw>, Arc<Live>);
 pub(crate) struct Crossplane {
     pub(crate) definitions: Arc<View>,
     pub(crate) compositions: Arc<View>,
-    gap: apis::Gap,
+    gaps: apis::Gaps,
 }
 
 pub(crate) fn is_owner(owner: &str) -> bool {
@@ -55,7 +55,7 @@ impl Crossplane {
         Self {
             definitions: of("CompositeResourceDefinition"),
             compositions: of("Composition"),
-            gap: apis::Gap::default(),
+            gaps: apis::Gaps::default(),
         }
     }
 
@@ -105,7 +105,7 @@ pub(crate) async fn reconcile(stacks: &Stacks, owner: &str) -> Outcome {
     let Some(views) = &stacks.crossplane else { return Ok(None) };
     stacks.ready().await?;
     if owner == apis::OWNER {
-        return views.gap.mend(stacks).await;
+        return views.gaps.mend(stacks).await;
     }
     for view in [&views.definitions, &views.compositions] {
         view.ready().await?;
