@@ -24,7 +24,7 @@ use self::{
     faults::{Fault, Storm},
     operator::{Operator, STEADY},
 };
-use crate::harness::{Fleet, SETTINGS, assert_says, until};
+use crate::harness::{Fleet, SETTINGS, until};
 
 /// The first is the canary. Each name has three letters, for the sake of [`operator::secret_of`].
 const CLUSTERS: [&str; 4] = ["ams", "dub", "fra", "iad"];
@@ -106,7 +106,7 @@ fn planted_faults_are_caught(fleet: &Fleet, operator: &Operator<'_>, checker: &C
     let sources = operator::sources(operator::Edition { number: 1_000_000, is_broken: true });
     let ungated = json!({"sources": sources, "rollout": {"maxUnavailable": "100%"}});
     plant(ungated, "steady: 2 healthy clusters have taken the unproven edition 1000000, with a budget of 1");
-    assert_says(&operator.differences().join("\n"), "steady on ams has web-1000000:broken");
+    until(|| operator.differences().join("\n"), |found| found.contains("steady on ams has web-1000000:broken"));
     plant(json!({"secrets": [{"name": "key-fra", "as": "key"}]}), "dub got the Secret of fra");
     plant(json!({"secrets": null}), "steady: ams lost secrets/key, which is wanted");
 }
