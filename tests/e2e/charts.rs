@@ -149,7 +149,8 @@ data:
     fleet.sandbox("start hub");
     fleet.await_reconciled(3);
     hub.writes_when_quiet(Duration::from_secs(3));
-    assert_eq!((fleet.metric("hub", "atoll_gateway_sent_total"), versions()), (0.0, records));
+    fleet.has_sent_nothing();
+    assert_eq!(versions(), records);
     app.refresh();
     app.is_ready_at(1);
     assert_eq!(generated(), before);

@@ -62,7 +62,7 @@ fn two_thousand_failing_clusters_keep_statuses_small_and_come_back_from_a_restar
     fleet.sandbox("start hub");
     fleet.await_reconciled(CLUSTERS);
     assert_eq!(hub.writes_when_quiet(QUIET).since(&rested).to_string(), "");
-    assert_eq!(fleet.metric("hub", "atoll_gateway_sent_total"), 0.0);
+    fleet.has_sent_nothing();
     app.try_deploy(&config_map("rule", "2"), "").ok();
     until_equal(|| agents.iter().filter(|agent| agent.revisions("monitoring") == [1, 2]).count(), CLUSTERS);
     assert_eq!(fleet.metric("hub", "atoll_gateway_sent_total{what=\"bundle\"}"), CLUSTERS as f64);

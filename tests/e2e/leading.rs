@@ -29,7 +29,8 @@ fn a_follower_passes_agents_on_takes_over_from_a_killed_leader_and_a_paused_one_
 
     drop(leader);
     until_equal(|| fleet.metric("hub", "atoll_gateway_agents"), 3.0);
-    assert_eq!((values(), fleet.metric("hub", "atoll_gateway_sent_total")), (["2", "1", "1"].map(Into::into), 0.0));
+    assert_eq!(values(), ["2", "1", "1"]);
+    fleet.has_sent_nothing();
     fleet.atoll("approve relay").ok();
     app.is_ready_at(2);
     assert_eq!((values(), census()), (["2"; 3].map(Into::into), before.clone()));

@@ -190,7 +190,7 @@ fn a_restart_with_nothing_changed_sends_nothing_and_writes_only_the_lease() {
         .filter(|write| !(write.starts_with("DELETE") && write.contains("/secrets/")))
         .collect();
     assert_eq!(writes, [""; 0]);
-    assert_eq!(fleet.metric("hub", "atoll_gateway_sent_total"), 0.0);
+    fleet.has_sent_nothing();
     assert_eq!(applies(), applied);
 }
 

@@ -298,7 +298,7 @@ fn many_clusters_share_what_is_stored_and_one_that_was_away_gets_its_own_from_a_
     fleet.sandbox("stop hub");
     fleet.sandbox("start hub");
     fleet.await_reconciled(29);
-    assert_eq!(fleet.metric("hub", "atoll_gateway_sent_total"), 0.0);
+    fleet.has_sent_nothing();
     agents[7].resume();
     plain.is_ready_at(2);
     assert_eq!(agents[7].objects("plain").pop().unwrap()["data"]["value"], "site-7!");

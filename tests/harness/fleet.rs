@@ -167,6 +167,15 @@ impl Fleet {
             .sum()
     }
 
+    /// Asserts that the hub has sent agents nothing since it started.
+    #[track_caller]
+    pub(crate) fn has_sent_nothing(&self) {
+        let page = self.probe("hub", "metrics").1;
+        let sent = page.lines().filter(|line| line.starts_with("atoll_gateway_sent_total") && !line.ends_with(" 0"));
+        let sent: Vec<_> = sent.collect();
+        assert!(sent.is_empty(), "{sent:?}, with these:\n{}", self.hub().kubectl("get atollapps,atollclusters -A"));
+    }
+
     pub(crate) fn log(&self, process: &str) -> String {
         fs::read_to_string(self.path(&format!("logs/{process}.log"))).unwrap()
     }
