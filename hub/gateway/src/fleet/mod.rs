@@ -331,6 +331,12 @@ impl Line {
         report.answers(&*self.action(app)?).then_some(report)
     }
 
+    /// Whether there is an order that the agent has yet to take. One that waits for its rendering is queued by that,
+    /// and only if it turns out to be news.
+    fn is_owed(&self, app: &AppKey) -> bool {
+        self.action(app).is_some_and(|action| self.reports.get(app).is_none_or(|report| !report.answers(&action)))
+    }
+
     /// The digest of the content that the agent runs.
     fn held(&self, app: &AppKey) -> Option<&str> {
         Some(&self.reports.get(app).filter(|report| report.state() != State::Removing)?.held.as_ref()?.digest)

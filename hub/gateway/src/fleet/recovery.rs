@@ -23,7 +23,7 @@ impl Fleet {
             withheld.remove(app);
             for line in lines.values() {
                 if let Some(((app, _), seat)) = line.orders.get_key_value(app).zip(line.seat.as_ref())
-                    && line.answer(app).is_none()
+                    && line.is_owed(app)
                 {
                     seat.unsent.post(app.clone());
                 }

@@ -92,7 +92,7 @@ impl Fleet {
         }
         for (app, order) in &line.orders {
             let answer = line.answer(app);
-            if answer.is_none() {
+            if answer.is_none() && line.is_owed(app) {
                 seat.unsent.post(app.clone());
             }
             let is_plain = answer.is_some_and(|report| {
